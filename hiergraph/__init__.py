@@ -1,0 +1,31 @@
+"""Features for columns with thousands of codes that hold up on rare and new codes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hiergraph.blend.encoder import BlendEncoder as BlendEncoder
+    from hiergraph.graph.embedder import GraphEmbedder as GraphEmbedder
+    from hiergraph.graph.pyramid import KMeansPyramid as KMeansPyramid
+    from hiergraph.hierarchy import Hierarchy as Hierarchy
+    from hiergraph.loading import load as load
+
+# A name is imported on first use, so that no program pays for libraries it does not need.
+_HOMES = {
+    "BlendEncoder": "blend.encoder",
+    "GraphEmbedder": "graph.embedder",
+    "Hierarchy": "hierarchy",
+    "KMeansPyramid": "graph.pyramid",
+    "load": "loading",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hiergraph' has no attribute {name!r}")
+    return getattr(import_module(f"hiergraph.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

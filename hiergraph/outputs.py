@@ -1,0 +1,36 @@
+"""Write files so that a failed or interrupted run leaves earlier ones as they were."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+@contextmanager
+def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into ``folder`` if the block succeeds.
+
+    Enter it before the long work: a folder that can't be written then fails at once.
+    """
+    folder = Path(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # On the same file system as the destination, where a rename is atomic.
+        scratch = TemporaryDirectory(dir=folder, prefix=".hiergraph-")
+    except OSError as error:
+        raise OSError(f"Can't write to the folder {str(folder)!r}: {error.strerror}.") from error
+    with scratch as name:
+        yield Path(name)
+        for file in Path(name).iterdir():
+            file.replace(folder / file.name)
+
+
+@contextmanager
+def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path that replaces ``path`` if the block succeeds."""
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{str(path)!r} is a folder. Name a file to write.")
+    with staged_folder(path.parent) as scratch:
+        yield scratch / path.name
