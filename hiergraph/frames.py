@@ -1,0 +1,133 @@
+"""The edge of the library: callers' frames in, the same kind of frame out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Eager = nw.DataFrame[Any]
+Lazy = nw.LazyFrame[Any]
+
+
+def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
+    """``X`` as a narwhals frame with text column names, and the way back to its own kind.
+
+    The columns of an array are named ``x0``, ``x1`` and so on.
+    """
+    if isinstance(X, pd.DataFrame):
+        labels = {str(label): label for label in X.columns.tolist()}
+        if len(labels) < X.shape[1]:
+            repeated = [name for name, n in Counter(map(str, X.columns)).items() if n > 1]
+            raise ValueError(f"Columns {examples(repeated)} occur twice in X. Rename one of each.")
+        if not all(isinstance(label, str) for label in labels.values()):
+            named = nw.from_native(X.set_axis(list(labels), axis=1))
+            return named, lambda out: out.to_native().rename(columns=labels)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return frame, nw.to_native
+    if issparse(X):
+        raise TypeError("X is sparse. Pass a data frame or a dense array.")
+    # As objects, so that a list mixing codes and numbers is not turned into text.
+    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a frame or a 2D array, not a {type(X).__name__} of shape {array.shape}. "
+            "Reshape your data: select one column as frame[[name]]."
+        )
+    table = pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])])
+    return nw.from_native(table.infer_objects()), lambda out: out.to_native().to_numpy()
+
+
+def eager(X: Any, job: str) -> Eager:
+    """``X`` as an in-memory frame, for a ``job`` that can't run on an engine."""
+    frame, _ = wrap(X)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{job} needs an in-memory frame. Collect the lazy frame first.")
+    return frame
+
+
+def require(columns: Sequence[str], needed: Iterable[str]) -> None:
+    """Raise an error naming the ``needed`` columns that are absent."""
+    present = set(columns)
+    if absent := [name for name in needed if name not in present]:
+        near = get_close_matches(absent[0], columns) or columns
+        raise ValueError(
+            f"X has no column {examples(absent)}. Add or rename it; X has {examples(near)}."
+        )
+
+
+def paired(frame: Eager, values: Any, role: str) -> Any:
+    """One value per row of ``frame`` as a NumPy or pandas array, paired by position.
+
+    ``values`` is array-like, or the name of a column. ``role`` names it in errors.
+    """
+    if isinstance(values, str):
+        require(frame.columns, [values])
+        values = frame[values].to_native()
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        _check_order(nw.maybe_get_index(frame), values.index, role)
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    else:
+        values = np.asarray(values, dtype=object if _has_text(values) else None)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+    if values.shape != (len(frame),):
+        raise ValueError(
+            f"{role} has shape {values.shape}, and X has {len(frame)} rows. Give one value a row."
+        )
+    return values
+
+
+def numbers(values: Any, role: str, *, nonnegative: bool = False) -> Floats:
+    """``values`` as finite floats, or an error counting those that are not."""
+    floats = np.asarray(pd.to_numeric(values, errors="coerce"), dtype=np.float64)
+    good = np.isfinite(floats)
+    if nonnegative:
+        good &= floats >= 0
+    if not good.all():
+        found = pd.unique(np.asarray(values, dtype=object)[~good])
+        raise bad_rows(role, int((~good).sum()), found, nonnegative=nonnegative)
+    return floats
+
+
+def bad_rows(role: str, count: int, found: Iterable[Any], *, nonnegative: bool) -> ValueError:
+    """The error for ``count`` rows in which ``role`` is no usable number."""
+    faults = "missing, infinite, negative" if nonnegative else "missing, infinite"
+    shown = f", such as {shown}" if (shown := examples(found)) else ""
+    return ValueError(
+        f"{role} is {faults} or not a number in {count} row(s){shown}. Correct or drop those rows."
+    )
+
+
+def examples(values: Iterable[Any], limit: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = [
+        repr(value.item() if isinstance(value, np.generic) else value)
+        for value, _ in zip(values, range(limit + 1), strict=False)
+    ]
+    return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
+
+
+def _has_text(values: Any) -> bool:
+    # NumPy would turn the NaN of ["yes", NaN] into the label "nan".
+    return isinstance(values, list | tuple) and any(isinstance(value, str) for value in values)
+
+
+def _check_order(rows: Any, labels: pd.Index, role: str) -> None:
+    if rows is None or rows.equals(labels) or len(rows) != len(labels):
+        return
+    if rows.isin(labels).all() and labels.isin(rows).all():
+        raise ValueError(
+            f"X and {role} have the same index labels in another order. To pair them by position, "
+            f"pass {role}.to_numpy(); to pair them by label, pass {role}.loc[X.index]."
+        )

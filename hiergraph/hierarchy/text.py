@@ -1,0 +1,167 @@
+"""Turn a column of codes, of any type, into its distinct texts."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hiergraph.frames import Ints, examples
+
+TEXT = pa.large_string()
+NULL = pa.scalar(None, TEXT)
+EMPTY = pa.scalar("", TEXT)
+SPACES = " \t\r\n\u00a0"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column wrote its codes: what it takes to notice the same codes written otherwise."""
+
+    numeric: bool = False
+    zero_led: str | None = None
+    dotted: bool = False
+
+    @classmethod
+    def of(cls, text: pa.Array, *, numeric: bool) -> "Spelling":
+        led = text.filter(pc.starts_with(text, "0"))
+        if len(led):
+            led = led.filter(pc.match_substring_regex(led, r"^0\d+$"))
+        dotted = bool(pc.match_substring(text, ".").true_count)
+        return cls(numeric, led[0].as_py() if len(led) else None, dotted)
+
+    def join(self, other: "Spelling", column: str) -> "Spelling":
+        """The spelling of both together, or an error if one of them has lost its zeros."""
+        numeric, zero_led = self.numeric or other.numeric, self.zero_led or other.zero_led
+        if numeric and zero_led:
+            raise ValueError(
+                f"Column {column!r} has codes with leading zeros, such as {zero_led!r}, and codes "
+                "given as numbers, which have lost any leading zeros. Read the column as text "
+                "everywhere, or declare the codes' fixed width with width= on the hierarchy."
+            )
+        return Spelling(numeric, zero_led, self.dotted or other.dotted)
+
+
+def distinct_text(column: nw.Series[Any]) -> tuple[Ints, pa.Array, bool]:
+    """Each row's position among the distinct values, their texts, and whether any was a number.
+
+    Texts are trimmed, and every kind of blank is null. Two values may share a text, as ``111``
+    and ``"111"`` do.
+    """
+    index, values = _factorize(column)
+    if isinstance(values, np.ndarray):
+        text, numeric = _mixed_text(values, column.name)
+    else:
+        text, numeric = _typed_text(values, column.name)
+    return index, trimmed(text), numeric
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    """Without outer spaces, and null where nothing is left."""
+    text = pc.utf8_trim(text, SPACES)
+    blank = pc.equal(text, EMPTY)
+    return pc.if_else(blank, NULL, text) if blank.true_count else text
+
+
+def without_point_zero(text: pa.Array) -> pa.Array:
+    """``"111.0"``, as a float column is written to a file, becomes ``"111"``."""
+    if not pc.ends_with(text, ".0").true_count:
+        return text
+    return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+
+
+def loose(text: pa.Array) -> pa.Array:
+    """What is left of a code without its letter case, punctuation and leading zeros."""
+    return pc.utf8_ltrim(pc.replace_substring_regex(pc.utf8_lower(text), r"[^\pL\pN]", ""), "0")
+
+
+def strings(text: pa.Array) -> list[Any]:
+    """The Python strings of ``text``."""
+    return text.to_numpy(zero_copy_only=False).tolist()
+
+
+def _factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
+    native = column.to_native()
+    if isinstance(native, pd.Series):
+        values = native.array
+        if not isinstance(values, pd.arrays.ArrowExtensionArray):
+            return _factorize_pandas(native.to_numpy() if native.dtype == object else values)
+        array = pa.array(values)
+    else:
+        array = column.to_arrow()
+    if pa.types.is_dictionary(array.type):
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        index, used = _encode(array.indices)
+        return index, array.dictionary.take(used)
+    return _encode(array)
+
+
+def _encode(array: Any) -> tuple[Ints, pa.Array]:
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
+    if pa.types.is_null(encoded.dictionary.type):
+        return np.zeros(len(array), np.int32), pa.nulls(min(len(array), 1), TEXT)
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+def _factorize_pandas(values: Any) -> tuple[Ints, Any]:
+    index, distinct = pd.factorize(values)
+    if isinstance(distinct, pd.Categorical):
+        distinct = distinct.categories.array.take(distinct.codes)
+    if len(index) and index.min() < 0:
+        index[index < 0] = len(distinct)
+        return index, np.array([*distinct, None], dtype=object)
+    mixed = pd.api.types.is_object_dtype(distinct.dtype)
+    return index, np.asarray(distinct) if mixed else pa.array(distinct)
+
+
+def _typed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    kind = values.type
+    if pa.types.is_floating(kind):
+        floats = values.to_numpy(zero_copy_only=False)
+        blank = np.isnan(floats)
+        _check_whole(floats[~blank], column)
+        values = pa.array(np.where(blank, 0, floats).astype(np.int64), mask=blank)
+    elif pa.types.is_decimal(kind) or pa.types.is_nested(kind) or pa.types.is_temporal(kind):
+        return _mixed_text(values.to_pandas(date_as_object=True).to_numpy(object), column)
+    numeric = pa.types.is_integer(values.type) and values.null_count < len(values)
+    return values.cast(TEXT), numeric
+
+
+def _mixed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
+    if pd.api.types.infer_dtype(values) == "string":
+        return pa.array(values, TEXT, from_pandas=True), False
+    texts: list[str | None] = []
+    floats, numeric = [], False
+    for value in values:
+        if pd.api.types.is_list_like(value):
+            raise TypeError(f"Column {column!r} holds {value!r}. A code is text or a number.")
+        if pd.isna(value):
+            texts.append(None)
+        elif isinstance(value, bool | np.bool_):
+            texts.append(str(value).lower())
+        elif isinstance(value, int | float | np.number | Decimal):
+            numeric = True
+            if not isinstance(value, int | np.integer | Decimal) or value != int(value):
+                floats.append(float(value) if isinstance(value, Decimal) else value)
+            texts.append(str(int(value)) if abs(value) != np.inf else None)
+        else:
+            texts.append(value.decode() if isinstance(value, bytes) else str(value))
+    _check_whole(np.array(floats), column)
+    return pa.array(texts, TEXT), numeric
+
+
+def _check_whole(floats: Any, column: str) -> None:
+    exact = np.abs(floats) <= 2.0 ** (np.finfo(floats.dtype).nmant + 1)
+    if len(bad := floats[~exact | (floats != np.round(floats))]):
+        raise ValueError(
+            f"Column {column!r} holds the floats {examples(bad)}, which have lost digits of their "
+            "codes: 250.10 and 250.1 can no longer be told apart. Read the column as text."
+        )

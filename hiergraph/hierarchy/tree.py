@@ -1,0 +1,183 @@
+"""A tree of nodes held in arrays, built from codes' paths."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hiergraph.frames import Floats, Ints
+from hiergraph.hierarchy.text import EMPTY, TEXT, strings
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+# One array of labels per level, top first; null below the end of a path.
+Paths = list[pa.Array]
+# Joins the labels of a path into its key. Printable, since keys are also written into SQL.
+SEPARATOR = "\u241f"
+ROOT = "(all)"
+
+
+class Level(NamedTuple):
+    """The nodes of one depth. They are contiguous, and so are each parent's children."""
+
+    nodes: slice
+    parent: Ints
+    first_child: Ints
+    owners: slice | Ints
+
+    def add_to_parents(self, totals: Floats, messages: Floats) -> None:
+        """Add one message per node to its parent's entry, along the last axis."""
+        totals[..., self.owners] += np.add.reduceat(messages, self.first_child, axis=-1)
+
+
+class Tree:
+    """Nodes numbered level by level. Node 0 is the root, and a node stands for its full path.
+
+    Attributes
+    ----------
+    parent : ndarray of shape (n_nodes,)
+        Never decreasing; -1 for the root.
+    labels : pyarrow array of shape (n_nodes,)
+        The root and the node of missing codes have the label ``""``.
+    levels : list of Level
+        Top first, without the root.
+    """
+
+    def __init__(self, parent: Ints, labels: pa.Array) -> None:
+        self.parent = parent
+        self.labels = labels
+        self.levels: list[Level] = []
+        above = slice(0, 1)
+        while above.stop < len(parent):
+            nodes = slice(above.stop, int(parent.searchsorted(above.stop)))
+            first = np.flatnonzero(parent[nodes] != parent[nodes.start - 1 : nodes.stop - 1])
+            complete = len(first) == above.stop - above.start
+            owners = above if complete else parent[nodes][first]
+            self.levels.append(Level(nodes, parent[nodes], first, owners))
+            above = nodes
+
+    @classmethod
+    def build(cls, paths: Paths) -> tuple["Tree", Ints]:
+        """The tree of all ``paths``, and the node at which each ends."""
+        node = np.zeros(len(paths[0]), np.int64)
+        parents, labels, size = [np.array([-1])], [pa.array([""], TEXT)], 1
+        for level in paths:
+            rows: Any = slice(None)
+            if level.null_count:
+                rows, level = np.asarray(level.is_valid()), level.drop_null()
+            encoded = level.dictionary_encode()
+            width = max(len(encoded.dictionary), 1)
+            pairs = node[rows] * width + encoded.indices.to_numpy()
+            pairs, position = np.unique(pairs, return_inverse=True)
+            node[rows] = size + position
+            parent, label = np.divmod(pairs, width)
+            parents.append(parent)
+            labels.append(encoded.dictionary.take(label))
+            size += len(pairs)
+        return cls(np.concatenate(parents), pa.concat_arrays(labels)), node
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    @cached_property
+    def depth(self) -> Ints:
+        """Each node's level: 0 for the root, 1 for the top level."""
+        sizes = [1, *(len(level.parent) for level in self.levels)]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Each node's path as one text; the root's is a lone separator."""
+        return [SEPARATOR, *strings(path_keys(self.paths(np.arange(1, len(self)))))]
+
+    def lineage(self, nodes: Ints) -> Ints:
+        """Shape (n_levels, len(nodes)): each node's ancestors and itself, top first, then -1."""
+        lineage = np.full((len(self.levels), len(nodes)), -1)
+        current = np.array(nodes)
+        for row, level in reversed(list(enumerate(self.levels))):
+            here = current >= level.nodes.start
+            lineage[row, here] = current[here]
+            current[here] = self.parent[current[here]]
+        return lineage
+
+    def paths(self, nodes: Ints) -> Paths:
+        """The paths that lead to ``nodes``."""
+        return [self.labels.take(pa.array(row, mask=row < 0)) for row in self.lineage(nodes)]
+
+    def locate(self, paths: Paths) -> tuple[Ints, Ints]:
+        """The node of each path's longest known part, and the positions not known in full."""
+        known = self._nodes
+        keys = strings(path_keys(paths))
+        nodes = np.array([known.get(key, 0) for key in keys], np.int64)
+        unknown = np.flatnonzero(nodes == 0)
+        for position in unknown.tolist():
+            key = keys[position].rpartition(SEPARATOR)[0]
+            while key and key not in known:
+                key = key.rpartition(SEPARATOR)[0]
+            # "" is the key of missing codes, which is nobody's ancestor.
+            nodes[position] = known[key] if key else 0
+        return nodes, unknown
+
+    def extended(self, paths: Paths) -> tuple["Tree", Ints, Ints]:
+        """A tree that also holds ``paths``; in it, the nodes of this tree and of the paths."""
+        own = self.paths(np.arange(1, len(self)))
+        depth = max(len(own), len(paths))
+        padded = [[*p, *[pa.nulls(len(p[0]), TEXT)] * (depth - len(p))] for p in (own, paths)]
+        tree, nodes = Tree.build([pa.concat_arrays(pair) for pair in zip(*padded, strict=True)])
+        return tree, np.concatenate([[0], nodes[: len(self) - 1]]), nodes[len(self) - 1 :]
+
+    def roll_up(self, own: Floats) -> Floats:
+        """Sums over each node and all below it, along the last axis."""
+        totals = np.array(own, np.float64)
+        for level in reversed(self.levels):
+            level.add_to_parents(totals, totals[..., level.nodes])
+        return totals
+
+    def to_networkx(self, attributes: dict[str, list[Any]] | None = None) -> "nx.DiGraph":
+        """Edges from parent to child. A node is named by its label, or by its path if shared."""
+        import networkx as nx
+
+        labels = [ROOT, *strings(self.labels)[1:]]
+        shared = np.asarray(pa.array(labels).dictionary_encode().indices)
+        shared = np.bincount(shared)[shared] > 1
+        names = [
+            tuple(key.split(SEPARATOR)) if repeated and node else label
+            for node, (label, key, repeated) in enumerate(
+                zip(labels, self.keys, shared, strict=True)
+            )
+        ]
+        columns = {"label": labels, "level": self.depth.tolist(), **(attributes or {})}
+        graph = nx.DiGraph()
+        for name, *row in zip(names, *columns.values(), strict=True):
+            graph.add_node(name, **dict(zip(columns, row, strict=True)))
+        graph.add_edges_from(zip([names[p] for p in self.parent[1:]], names[1:], strict=True))
+        return graph
+
+    def to_state(self) -> dict[str, Any]:
+        return {"parent": self.parent, "labels": strings(self.labels)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Tree":
+        return cls(state["parent"], pa.array(state["labels"], TEXT))
+
+    @cached_property
+    def _nodes(self) -> dict[str, int]:
+        return dict(zip(self.keys, range(len(self)), strict=True))
+
+
+def path_keys(paths: Paths) -> pa.Array:
+    """Each path as one text."""
+    if len(paths) == 1:
+        return paths[0]
+    return pc.binary_join_element_wise(*paths, _SEPARATOR, null_handling="skip")
+
+
+def last_labels(paths: Paths) -> pa.Array:
+    """The label at which each path ends."""
+    return pc.coalesce(*reversed(paths), EMPTY)
+
+
+_SEPARATOR = pa.scalar(SEPARATOR, TEXT)
