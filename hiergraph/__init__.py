@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from hiergraph.graph.pyramid import KMeansPyramid as KMeansPyramid
     from hiergraph.hierarchy import Hierarchy as Hierarchy
     from hiergraph.loading import load as load
+    from hiergraph.series.calendar import CalendarEncoder as CalendarEncoder
 
 # A name is imported on first use, so that no program pays for libraries it does not need.
 _HOMES = {
     "BlendEncoder": "blend.encoder",
+    "CalendarEncoder": "series.calendar",
     "GraphEmbedder": "graph.embedder",
     "Hierarchy": "hierarchy",
     "KMeansPyramid": "graph.pyramid",

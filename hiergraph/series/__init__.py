@@ -1,0 +1,1 @@
+"""Panels of time series, their statistics, and calendar features."""

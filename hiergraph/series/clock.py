@@ -1,0 +1,223 @@
+"""Timestamps and frequencies: reading them, and counting time in whole steps."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+# Unit: its length in days. Months, days and business days follow the wall clock, so that a
+# change to summer time moves no date; "ns" is elapsed time; "step" counts an integer column.
+_DAYS = {"month": 365.25 / 12, "day": 1.0, "busday": 7 / 5, "ns": 1 / 86_400e9, "step": np.nan}
+_ALIASES = {
+    r"(Y|A)[SE]?(-\w+)?|y": ("month", 12),
+    r"Q[SE]?(-\w+)?|q": ("month", 3),
+    r"M[SE]?|mo": ("month", 1),
+    r"W(-\w+)?|w": ("day", 7),
+    r"D|d": ("day", 1),
+    r"B": ("busday", 1),
+    r"h|H": ("ns", 3_600 * 10**9),
+    r"min|T|m": ("ns", 60 * 10**9),
+    r"s|S": ("ns", 10**9),
+    r"ms": ("ns", 10**6),
+    r"us": ("ns", 10**3),
+    r"ns": ("ns", 1),
+    r"i|": ("step", 1),
+}
+
+
+@dataclass(frozen=True)
+class Frequency:
+    """The length of one step: ``n`` times a unit. Where steps fall is read from the data."""
+
+    unit: str
+    n: int
+
+    @classmethod
+    def parse(cls, freq: Any) -> Self:
+        """From a pandas or Polars alias (``"D"``, ``"W-FRI"``, ``"1mo"``), an offset or an int."""
+        text = str(getattr(freq, "freqstr", freq))
+        for pattern, (unit, n) in _ALIASES.items():
+            if text and (found := re.fullmatch(rf"([1-9]\d*)?(?:{pattern})", text)):
+                return cls(unit, n * int(found[1] or 1))
+        raise ValueError(
+            f"freq={freq!r} is not a frequency. Use one such as '15min', 'h', 'D', 'B', 'W', "
+            "'MS', 'QS' or 'YS', or an integer where the time column counts steps."
+        )
+
+    @classmethod
+    def infer(cls, stamps: pd.Index) -> Self:
+        """The longest step that fits sorted, distinct ``stamps``; daily if there is only one."""
+        if not isinstance(stamps, pd.DatetimeIndex):
+            return cls("step", _common_step(stamps.to_numpy()))
+        wall = stamps.tz_localize(None)
+        if len(wall) == 1:
+            return cls("day", 1)
+        if _usual_share((wall - wall.normalize()).to_numpy())[1] < 0.9:
+            return cls("ns", _common_step(_ticks(stamps, "ns")))
+        if _usual_share(wall.day)[1] >= 0.9 or (wall.day == _month_day(wall)).all():
+            return cls("month", _common_step(_ticks(stamps, "month")))
+        days = _ticks(stamps, "day")
+        step = _common_step(days)
+        if step == 1 and (wall.day_of_week < 5).all() and (np.diff(days) == 3).sum() >= 2:
+            return cls("busday", 1)
+        return cls("day", step)
+
+    @property
+    def days(self) -> float:
+        """The mean length of a step in days; NaN where time is an integer."""
+        return self.n * _DAYS[self.unit]
+
+    def __str__(self) -> str:
+        if self.unit == "ns":
+            return pd.tseries.frequencies.to_offset(pd.Timedelta(self.n)).freqstr
+        alias = {"month": "MS", "day": "D", "busday": "B", "step": ""}[self.unit]
+        return alias if self.n == 1 and alias else f"{self.n}{alias}"
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Numbers the periods of a panel: step 0 is ``origin``, and steps run both ways."""
+
+    freq: Frequency
+    origin: Any
+    month_day: int = 1
+
+    @classmethod
+    def fit(cls, stamps: pd.Index, freq: Any = None, name: str = "ds") -> Self:
+        """The clock that starts at the first of sorted, distinct ``stamps``."""
+        freq = Frequency.infer(stamps) if freq is None else Frequency.parse(freq)
+        dated = isinstance(stamps, pd.DatetimeIndex)
+        if dated == (freq.unit == "step"):
+            raise ValueError(
+                f"Column {name!r} holds {'dates' if dated else 'integers'} such as {stamps[0]}, "
+                f"which freq={str(freq)!r} can't count. Give dates a frequency such as 'D', "
+                "and integers an integer."
+            )
+        if freq.unit != "month":
+            return cls(freq, stamps[0])
+        day = 31 if stamps.is_month_end.all() else stamps[:12].day.max()
+        return cls(freq, stamps[0], int(day))
+
+    def steps(self, stamps: pd.Index, name: str = "ds") -> np.ndarray:
+        """The step of each stamp. One that falls between two steps is an error."""
+        origin = pd.Index([self.origin])
+        if stamps.dtype.kind != origin.dtype.kind or (
+            (getattr(stamps, "tz", None) is None) != (getattr(origin, "tz", None) is None)
+        ):
+            raise ValueError(
+                f"Column {name!r} holds {stamps[0]}, which can't be compared with {self.origin}. "
+                "Give both the same type and time zone."
+            )
+        if getattr(origin, "tz", None) is not None:
+            stamps = stamps.tz_convert(origin.tz)
+        steps = (_ticks(stamps, self.freq.unit) - _ticks(origin, self.freq.unit)) // self.freq.n
+        if (between := self.times(steps) != stamps).any():
+            raise ValueError(
+                f"Column {name!r} has {between.sum():,} times, such as {show(stamps[between][0])}, "
+                f"that are not a whole number of {str(self.freq)!r} steps from "
+                f"{show(self.origin)}. Pass the right freq=, or round the times to their periods."
+            )
+        return steps
+
+    def times(self, steps: Any) -> pd.Index:
+        """The stamp of each step, also before and after the data."""
+        count = np.asarray(steps, dtype=np.int64) * self.freq.n
+        if self.freq.unit == "step":
+            return pd.Index(self.origin + count)
+        if self.freq.unit == "ns":
+            return (self.origin + pd.to_timedelta(count, unit="ns")).as_unit(self.origin.unit)
+        wall = self.origin.tz_localize(None).to_datetime64()
+        first = wall.astype("M8[D]")
+        if self.freq.unit == "month":
+            month = wall.astype("M8[M]") + count
+            last = (month + 1).astype("M8[D]") - 1
+            days = np.minimum(month.astype("M8[D]") + (self.month_day - 1), last)
+        elif self.freq.unit == "busday":
+            days = np.busday_offset(first, count, roll="forward")
+        else:
+            days = first + count
+        return pd.DatetimeIndex(days + (wall - first)).tz_localize(
+            self.origin.tz, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward"
+        )
+
+
+def read_times(column: nw.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each row's position among the sorted, distinct times of ``column``, and those times.
+
+    Takes timestamps, dates, periods, ISO 8601 text and whole numbers. Blanks are an error.
+    """
+    codes, found = pd.factorize(column.to_pandas())
+    if (blank := np.count_nonzero(codes < 0)) > 0:
+        raise ValueError(f"Column {column.name!r} is blank in {blank:,} rows. Drop or date them.")
+    stamps = _parse(found, column.name)
+    if stamps.is_monotonic_increasing and stamps.is_unique:
+        return codes, stamps
+    ranks, stamps = pd.factorize(stamps, sort=True)
+    return ranks[codes], stamps
+
+
+def show(stamp: Any) -> str:
+    """A time as a message should print it."""
+    return str(stamp).removesuffix(" 00:00:00")
+
+
+def _parse(found: pd.Index, name: str) -> pd.Index:
+    if isinstance(found, pd.DatetimeIndex):
+        return found
+    if isinstance(found, pd.PeriodIndex):
+        return found.to_timestamp()
+    found = pd.Index(found.tolist())
+    if found.dtype.kind in "iuf" and (found % 1 == 0).all():
+        return found.astype(np.int64)
+    # Only ISO text is read: "03/04/2024" is March in one country and April in another.
+    readable = [
+        v.strip() if isinstance(v, str) else v if isinstance(v, date) else "" for v in found
+    ]
+    try:
+        stamps = pd.to_datetime(readable, format="ISO8601", errors="coerce")
+    except ValueError as error:
+        raise ValueError(
+            f"Column {name!r} mixes time zones or UTC offsets, from {found[0]!r} on. Convert it "
+            "first: pandas.to_datetime(column, utc=True).dt.tz_convert(zone)."
+        ) from error
+    if stamps.hasnans:
+        raise ValueError(
+            f"Column {name!r} holds {found[stamps.isna()][:3].tolist()}, which are not dates in "
+            "the form 2024-03-31. Convert it first: pandas.to_datetime(column, format=...)."
+        )
+    return stamps
+
+
+def _ticks(stamps: pd.Index, unit: str) -> np.ndarray:
+    """Whole units since 1970."""
+    if unit == "step":
+        return stamps.to_numpy()
+    if unit == "ns":
+        return stamps.as_unit("ns").asi8
+    wall = stamps.tz_localize(None).to_numpy()
+    if unit == "busday":
+        return np.busday_count(np.datetime64("1970-01-01"), wall.astype("M8[D]"))
+    return wall.astype("M8[M]" if unit == "month" else "M8[D]").astype(np.int64)
+
+
+def _month_day(wall: pd.DatetimeIndex) -> np.ndarray:
+    """The day on which a monthly series through these stamps would fall in each month."""
+    return np.minimum(wall.day.max(), wall.days_in_month)
+
+
+def _usual_share(values: Any) -> tuple[Any, float]:
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts.argmax()], counts.max() / len(values)
+
+
+def _common_step(ticks: np.ndarray) -> int:
+    gaps = np.diff(np.unique(ticks))
+    if not len(gaps):
+        return 1
+    # One stray stamp should be reported, not halve the step of every series.
+    usual, share = _usual_share(gaps)
+    return int(usual if share >= 0.9 else np.gcd.reduce(gaps))

@@ -1,0 +1,265 @@
+"""A long frame of many series as validated, sorted arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from hiergraph.series.clock import Clock, read_times, show
+
+FILLS = (None, "zero", "previous", "nan")
+MERGES = (None, "sum", "mean")
+# A mistyped year must not fill the memory with gaps.
+MAX_SPAN = 10_000_000
+MAX_FILLED = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Series laid end to end in one array, in order of id, then time, with no gaps.
+
+    A *cell* is a position in that array. Series ``i`` is ``y[bounds[i]:bounds[i + 1]]``, and
+    its first cell falls on step ``start[i]`` of ``clock``. Series may start and end anywhere.
+
+    Attributes
+    ----------
+    ids : pandas.Index of shape (n_series,)
+        Sorted, and named after the id column.
+    y : ndarray of shape (n_cells,)
+        Float64. It may share memory with the caller's frame, so never write to it.
+    bounds : ndarray of shape (n_series + 1,)
+    start : ndarray of shape (n_series,)
+    clock : Clock
+        ``clock.times(steps)`` dates any steps, future ones too; ``clock.freq`` is the frequency.
+    """
+
+    ids: pd.Index
+    y: np.ndarray
+    bounds: np.ndarray
+    start: np.ndarray
+    clock: Clock
+    _cells: np.ndarray | None  # None when row i of the frame is cell i.
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Cells per series."""
+        return np.diff(self.bounds)
+
+    @property
+    def end(self) -> np.ndarray:
+        """The step after each series' last."""
+        return self.start + self.lengths
+
+    @property
+    def series(self) -> np.ndarray:
+        """The series of each cell."""
+        return np.repeat(np.arange(len(self.ids)), self.lengths)
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The step of each cell."""
+        return np.arange(len(self.y)) + np.repeat(self.start - self.bounds[:-1], self.lengths)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The cell of each row of the frame that was read."""
+        return np.arange(len(self.y)) if self._cells is None else self._cells
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The frame's row for each cell, so that ``column[panel.rows]`` lines up with ``y``.
+
+        A filled cell takes the row before it, and a merged cell the last of its rows.
+        """
+        cells = self.cells
+        rows = np.full(len(self.y), -1)
+        np.maximum.at(rows, cells, np.arange(len(cells)))
+        return rows[_last_true(rows >= 0)]
+
+    def locate(self, column: nw.Series) -> np.ndarray:
+        """The series of each id in another frame's ``column``; −1 for an unknown one."""
+        codes, ids = read_ids(column)
+        return _keys(self.ids).get_indexer(_keys(ids))[codes]
+
+    def join(self, static: Any) -> nw.DataFrame:
+        """The rows of a table of one row per id, in the order of ``ids``. Other ids are ignored."""
+        name = str(self.ids.name)
+        table = read_frame(static, [name], "The static table")
+        series = self.locate(table[name])
+        counts = np.bincount(series[series >= 0], minlength=len(self.ids))
+        for wrong, problem in ((counts == 0, "lacks"), (counts > 1, "repeats")):
+            if wrong.any():
+                raise ValueError(
+                    f"The static table {problem} {wrong.sum():,} of the panel's ids in column "
+                    f"{name!r}, such as {self.ids[wrong][:3].tolist()}. Give it one row per series."
+                )
+        return table[np.argsort(series)[-len(self.ids) :]]
+
+    def constants(self, frame: Any, columns: Sequence[str]) -> nw.DataFrame:
+        """One row per series of ``columns`` in the frame that was read. They must not vary."""
+        table = read_frame(frame, columns)
+        first = self.rows[self.bounds[:-1]]
+        series = self.series[self.cells]
+        for name in columns:
+            values = table[name].to_pandas()
+            codes = pd.factorize(values)[0]
+            if len(changed := np.flatnonzero(codes != codes[first][series])):
+                row, owner = changed[0], series[changed[0]]
+                a, b = values.iloc[[first[owner], row]].tolist()
+                raise ValueError(
+                    f"Column {name!r} is declared static, but holds {a!r} and {b!r} in series "
+                    f"{self.ids.tolist()[owner]!r}. Keep one value per series, or declare it as "
+                    "varying in time."
+                )
+        return table[first][list(columns)]
+
+
+def read_panel(
+    frame: Any,
+    freq: Any = None,
+    *,
+    fill: str | None = None,
+    merge: str | None = None,
+    id_col: str = "unique_id",
+    time_col: str = "ds",
+    target_col: str = "y",
+) -> Panel:
+    """Validate and sort a long pandas, Polars or Arrow frame.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        One row per series and time, in any order.
+    freq : str or int, optional
+        The step, as a pandas or Polars alias. By default it is inferred.
+    fill : {"zero", "previous", "nan"}, optional
+        What a skipped period or a blank target inside a series becomes. By default it is an error.
+    merge : {"sum", "mean"}, optional
+        How rows with the same id and time combine. By default they are an error.
+    """
+    for option, value, allowed in (("fill", fill, FILLS), ("merge", merge, MERGES)):
+        if value not in allowed:
+            raise ValueError(f"{option}={value!r} is not one of {allowed}.")
+    table = read_frame(frame, [id_col, time_col, target_col])
+    y = _read_target(table[target_col])
+    series, ids = read_ids(table[id_col])
+    steps, stamps = read_times(table[time_col])
+    clock = Clock.fit(stamps, freq, time_col)
+    known = clock.steps(stamps, time_col)
+    if known[-1] != len(known) - 1:
+        steps = known[steps]
+
+    start, end = np.full(len(ids), known[-1]), np.zeros(len(ids), np.int64)
+    heads = np.flatnonzero(np.r_[True, (series[1:] != series[:-1]) | (steps[1:] != steps[:-1] + 1)])
+    np.minimum.at(start, series[heads], steps[heads])
+    np.maximum.at(end, series[heads], steps[np.r_[heads[1:], len(y)] - 1] + 1)
+    bounds = np.r_[0, np.cumsum(end - start)]
+    if known[-1] >= MAX_SPAN or bounds[-1] - len(y) > MAX_FILLED:
+        raise ValueError(
+            f"Column {time_col!r} runs from {show(stamps[0])} to {show(stamps[-1])}: "
+            f"{known[-1] + 1:,} steps of {str(clock.freq)!r} and {bounds[-1] - len(y):,} gaps, "
+            f"past the limits of {MAX_SPAN:,} and {MAX_FILLED:,}. Look for a mistyped date, "
+            "or round the times to a longer freq."
+        )
+
+    def where(cell: int) -> str:
+        i = np.searchsorted(bounds, cell, side="right") - 1
+        return f"{ids.tolist()[i]!r} on {show(clock.times([start[i] + cell - bounds[i]])[0])}"
+
+    cells = None
+    if len(heads) > len(ids) or (np.diff(series[heads]) < 0).any():
+        cells = steps + (bounds[:-1] - start)[series]
+        del steps, series, heads
+        repeated = np.bincount(cells) > 1
+        if merge is None and repeated.any():
+            raise ValueError(
+                f"Columns {id_col!r} and {time_col!r} repeat {repeated.sum():,} pairs, such as "
+                f"{where(int(repeated.argmax()))}. Drop the repeats, or pass merge='sum' or 'mean'."
+            )
+        y = _place(y, cells, bounds[-1], merge if repeated.any() else None)
+    if fill != "nan" and (gaps := np.isnan(y)).any():
+        if fill is None:
+            raise ValueError(
+                f"Column {target_col!r} has no value in {gaps.sum():,} periods of "
+                f"{str(clock.freq)!r}, such as {where(int(gaps.argmax()))}. Pass fill='zero' if "
+                "nothing happened then, fill='previous' to repeat the last value, or another freq."
+            )
+        if fill == "previous" and (blank := gaps[bounds[:-1]]).any():
+            raise ValueError(
+                f"Column {target_col!r} is blank at the start of {where(bounds[blank.argmax()])}, "
+                "so fill='previous' has nothing to repeat. Drop the leading blank rows."
+            )
+        y = np.where(gaps, 0.0, y) if fill == "zero" else y[_last_true(~gaps)]
+    return Panel(ids, y, bounds, start, clock, cells)
+
+
+def read_frame(frame: Any, columns: Sequence[str], what: str = "The panel") -> nw.DataFrame:
+    """A frame with at least one row and these columns."""
+    table = nw.from_native(frame, eager_only=True, pass_through=True)
+    if not isinstance(table, nw.DataFrame):
+        raise TypeError(
+            f"{what} must be a pandas, Polars or Arrow frame with columns {list(columns)}, not "
+            f"{type(frame).__name__}. Collect a lazy frame first."
+        )
+    if absent := [name for name in columns if name not in table.columns]:
+        raise ValueError(
+            f"{what} has no column {absent[0]!r}; it has {table.columns[:20]}. Rename the column "
+            "meant, or reset the index if it is there."
+        )
+    if not len(table):
+        raise ValueError(f"{what} has no rows.")
+    return table
+
+
+def read_ids(column: nw.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each row's position among the sorted, distinct ids of ``column``, and those ids."""
+    if blank := column.null_count():
+        raise ValueError(f"Column {column.name!r} is blank in {blank:,} rows. Drop or name them.")
+    # A series' rows usually lie together, and comparing neighbours is cheaper than hashing.
+    heads = np.flatnonzero(np.r_[True, (column != column.shift(1))[1:].to_numpy()])
+    codes, found = pd.factorize((column[heads] if len(heads) < len(column) else column).to_pandas())
+    ranks, ids = pd.factorize(pd.Index(found.tolist()), sort=True)
+    runs = np.diff(np.r_[heads, len(column)])
+    return np.repeat(ranks.astype(np.int32)[codes], runs), ids.rename(column.name)
+
+
+def _keys(ids: pd.Index) -> pd.Index:
+    return ids.astype(str)
+
+
+def _read_target(column: nw.Series) -> np.ndarray:
+    values = column.to_pandas()
+    try:
+        if values.dtype.kind in "mM":
+            raise TypeError("it holds times")
+        y = values.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Column {column.name!r} must be numeric ({error}). Convert it."
+        ) from error
+    if infinite := np.count_nonzero(np.isinf(y)):
+        raise ValueError(
+            f"Column {column.name!r} is infinite in {infinite:,} rows. Correct or blank them."
+        )
+    return y
+
+
+def _place(y: np.ndarray, cells: np.ndarray, size: int, merge: str | None) -> np.ndarray:
+    """Values by cell, with NaN where a cell has none."""
+    placed = np.full(size, np.nan)
+    if merge is None:
+        placed[cells] = y
+        return placed
+    present = ~np.isnan(y)
+    counts = np.bincount(cells[present], minlength=size)
+    totals = np.bincount(cells[present], y[present], minlength=size)
+    return np.divide(totals, counts if merge == "mean" else 1, out=placed, where=counts > 0)
+
+
+def _last_true(mask: np.ndarray) -> np.ndarray:
+    """For each position, the latest one up to it where ``mask`` holds."""
+    return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), 0))
