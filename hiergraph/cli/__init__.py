@@ -1,0 +1,41 @@
+"""The ``hiergraph`` command. Each command imports its libraries when it runs."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from hiergraph.cli.console import note, say
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _about() -> None:
+    """Features for columns with thousands of codes that hold up on rare and new codes."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. Bad input ends in one line and status 1; warnings become notes."""
+    with warnings.catch_warnings():
+        said: set[str] = set()
+
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            if str(message) not in said:
+                said.add(str(message))
+                note(str(message))
+
+        warnings.showwarning = show
+        # Notices addressed to the authors of libraries are of no use to the user of a command.
+        warnings.simplefilter("ignore", FutureWarning)
+        try:
+            app(arguments, prog_name="hiergraph")
+        except (ValueError, TypeError, OSError, MemoryError) as error:
+            say(f"Error: {' '.join(str(error).split()) or type(error).__name__}")
+            sys.exit(1)

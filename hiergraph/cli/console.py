@@ -1,0 +1,23 @@
+"""Notes and progress. They go to standard error, which leaves standard output to results."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def note(text: str) -> None:
+    say(f"Note: {' '.join(text.split())}")
+
+
+def progress(steps: Sequence[T], description: str) -> Iterable[T]:
+    """Yield ``steps`` under a progress bar."""
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(steps, description, console=Console(stderr=True))

@@ -1,0 +1,59 @@
+"""Options that several commands share, and the meaning of ``--code COLUMN:spec``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from hiergraph.datasets.code_spec import CodeSpec
+
+CODE_HELP = """A column of codes and its hierarchy, as one of:
+
+\b
+NAICS:naics
+hs6:prefixes=2,4        (may go on with :width=6 and :ignore=.)
+path:delimiter=/
+sku:columns=dept,class  (ancestors, top first)
+sku:table=tree.csv      (may go on with :child=NAME and :parent=NAME)
+zip                     (flat)
+"""
+
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A CSV, Parquet or .xlsx file, or a folder of them.")
+]
+Code = Annotated[str | None, typer.Option("--code", metavar="COLUMN:SPEC", help=CODE_HELP)]
+Codes = Annotated[list[str], typer.Option("--code", metavar="COLUMN:SPEC", help=CODE_HELP)]
+Target = Annotated[str | None, typer.Option("--target", help="The column to predict.")]
+Task = Annotated[
+    str | None, typer.Option("--task", help="auto, binary, multiclass, regression or count.")
+]
+Predictors = Annotated[
+    list[str] | None,
+    typer.Option("--predictors", help="The other columns to use, separated by commas."),
+]
+Exclude = Annotated[
+    list[str] | None, typer.Option("--exclude", help="Columns to leave out, separated by commas.")
+]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="The seed of everything random.")]
+Decimal = Annotated[
+    str | None, typer.Option("--decimal", help="The decimal mark, where the file leaves it open.")
+]
+Encoding = Annotated[str, typer.Option("--encoding", help="utf-8, utf-16 or latin-1.")]
+
+
+def parse_code(option: str, columns: Iterable[str]) -> CodeSpec:
+    """The column and hierarchy that a ``--code`` option names among a file's ``columns``."""
+    from hiergraph.datasets.code_spec import CodeSpec
+
+    return CodeSpec.parse(option, columns)
+
+
+def split_names(options: Iterable[str] | None) -> list[str] | None:
+    """The names in a repeatable, comma-separated option; ``None`` if it was not given."""
+    if options is None:
+        return None
+    return [name.strip() for option in options for name in option.split(",") if name.strip()]

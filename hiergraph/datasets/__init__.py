@@ -1,0 +1,15 @@
+"""Tables in and out: the file reader and writer, the SBA loan file, and simulated loans."""
+
+from hiergraph.datasets.names import match_column
+from hiergraph.datasets.reading import TableFile, read_table
+from hiergraph.datasets.simulation import SimulatedLoans, simulate_loans
+from hiergraph.datasets.writing import write_table
+
+__all__ = [
+    "SimulatedLoans",
+    "TableFile",
+    "match_column",
+    "read_table",
+    "simulate_loans",
+    "write_table",
+]

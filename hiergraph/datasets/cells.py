@@ -1,0 +1,96 @@
+"""Decide which columns of text hold numbers or dates, and write the SQL that converts them."""
+
+import warnings
+from collections.abc import Mapping
+
+import pandas as pd
+
+# These mean "missing" among numbers and dates only: in a column of text, NA is Namibia.
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "?", ".")
+_ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_SPACES = " \u00a0\u202f"
+_CURRENCIES = "$€£¥"
+
+
+def _number(decimal: str, thousands: str) -> str:
+    # Leading zeros, or more digits than a float holds, mark an identifier.
+    whole = rf"0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{thousands}'{_SPACES}]\d{{3}})+"
+    digits = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    return rf"[-+]?([{_CURRENCIES}] ?-?)?({digits}|[iI]nf(inity)?)([{_SPACES}]?[{_CURRENCIES}])?"
+
+
+_PATTERNS = {".": _number(".", ","), ",": _number(",", "."), "date": _ISO_DATE}
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def trimmed(name: str) -> str:
+    """SQL for a column's cells as text without outer spaces, blanks being NULL."""
+    return f"nullif(trim(CAST({identifier(name)} AS VARCHAR)), '')"
+
+
+def find_formats(
+    cells: Mapping[str, pd.Series], decimal: str | None, doubt: bool
+) -> dict[str, str]:
+    """The format of each column that holds numbers or dates: ".", "," or "date".
+
+    ``cells`` holds each column's distinct texts. A column such as ``1,234`` fits both decimal
+    marks and follows the others. If they are silent it takes the point, or raises under ``doubt``.
+    """
+    kinds = [kind for kind in _PATTERNS if decimal is None or kind in (decimal, "date")]
+    fits = {name: _formats_that_fit(name, texts, kinds) for name, texts in cells.items()}
+    marks = {found[0] for found in fits.values() if found in (["."], [","])}
+    formats = {}
+    for name, found in fits.items():
+        if len(found) == 1:
+            formats[name] = found[0]
+        elif found:
+            marked = cells[name][cells[name].str.contains(r"\d[.,]")]
+            if len(marks) != 1 and doubt and len(marked):
+                raise ValueError(
+                    f"In column {name!r}, the mark in {marked.iloc[0]!r} could separate decimals "
+                    "or thousands. Name the decimal mark, as in --decimal ','."
+                )
+            formats[name] = "," if marks == {","} else "."
+    return formats
+
+
+def _formats_that_fit(name: str, texts: pd.Series, kinds: list[str]) -> list[str]:
+    texts = texts[~texts.str.lower().isin(_MISSING)]
+    if texts.empty:
+        return []
+    matches = {kind: texts.str.fullmatch(_PATTERNS[kind]) for kind in kinds}
+    found = [kind for kind in kinds if matches[kind].all()]
+    strays = texts[~max(matches.values(), key=pd.Series.sum)]
+    if not found and len(strays) <= len(texts) / 4 and not strays.str.match(r"\d+$").any():
+        warnings.warn(
+            f"Column {name!r} is read as text because of {strays.head(3).tolist()}. "
+            "If it is meant to hold numbers or dates, correct or empty those cells.",
+            stacklevel=2,
+        )
+    return found
+
+
+def conversion(name: str, kind: str) -> str:
+    """SQL that converts a column of the given format, and fails on a cell that does not fit."""
+    cell = trimmed(name)
+    if kind == "date":
+        value = f"try_cast({cell} AS TIMESTAMP)"
+    else:
+        noise = ("," if kind == "." else ".") + "'" + _SPACES + _CURRENCIES
+        value = f"try_cast(translate({cell}, {literal(kind + noise)}, '.') AS DOUBLE)"
+        value = f"CASE WHEN regexp_full_match({cell}, {literal(_PATTERNS[kind])}) THEN {value} END"
+    if kind == ".":
+        # Nearly every cell is a plain number, which needs no pattern.
+        value = f"coalesce(nullif(try_cast({identifier(name)} AS DOUBLE), 'nan'), {value})"
+    holds = literal(f"Column {name!r} holds {'dates' if kind == 'date' else 'numbers'}, but also '")
+    return (
+        f"coalesce({value}, CASE WHEN lower({cell}) NOT IN {_MISSING} "
+        f"THEN error({holds} || {cell} || '''. Correct or empty that cell.') END)"
+    )

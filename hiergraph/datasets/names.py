@@ -1,0 +1,25 @@
+"""Find the column that a user means."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def match_column(name: str, columns: Iterable[str]) -> str:
+    """The column called ``name``, or the only one that differs by case and outer spaces.
+
+    >>> match_column("Default", ["naics", "default "])
+    'default '
+    """
+    columns = list(columns)
+    if name in columns:
+        return name
+    folded = {column: str(column).strip().casefold() for column in columns}
+    wanted = name.strip().casefold()
+    fits = [column for column in columns if folded[column] == wanted]
+    if len(fits) == 1:
+        return fits[0]
+    if fits:
+        raise ValueError(f"{name!r} could mean any of the columns {fits}. Spell it exactly.")
+    close = get_close_matches(wanted, list(folded.values()), n=5, cutoff=0)
+    nearest = [column for text in close for column in columns if folded[column] == text]
+    raise ValueError(f"There is no column {name!r}. The nearest names are {nearest}.")
