@@ -2,14 +2,18 @@
 
 from hiergraph.datasets.names import match_column
 from hiergraph.datasets.reading import TableFile, read_table
+from hiergraph.datasets.sba import load_sba
 from hiergraph.datasets.simulation import SimulatedLoans, simulate_loans
+from hiergraph.datasets.titles import read_titles
 from hiergraph.datasets.writing import write_table
 
 __all__ = [
     "SimulatedLoans",
     "TableFile",
+    "load_sba",
     "match_column",
     "read_table",
+    "read_titles",
     "simulate_loans",
     "write_table",
 ]
