@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hiergraph.hierarchy import Hierarchy as Hierarchy
     from hiergraph.loading import load as load
     from hiergraph.series.calendar import CalendarEncoder as CalendarEncoder
+    from hiergraph.series.profiler import SeriesProfiler as SeriesProfiler
 
 # A name is imported on first use, so that no program pays for libraries it does not need.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "GraphEmbedder": "graph.embedder",
     "Hierarchy": "hierarchy",
     "KMeansPyramid": "graph.pyramid",
+    "SeriesProfiler": "series.profiler",
     "load": "loading",
 }
 __all__ = list(_HOMES)
