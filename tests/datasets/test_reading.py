@@ -1,0 +1,204 @@
+import csv
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openpyxl import load_workbook
+from pandas.testing import assert_frame_equal
+
+from hiergraph.datasets import TableFile, match_column, read_table, read_titles, write_table
+
+CLEAN = pd.DataFrame(
+    {
+        "code": ["010121", "NA", "None"],
+        "amount": [1200.5, 35000.75, np.nan],
+        "y": [1, 0, 1],
+        "name": ["O'Brien, Inc", "Café", "b"],
+    }
+)
+COMMAS = 'code,amount,y,name\n010121,1200.5,1,"O\'Brien, Inc"\nNA,35000.75,0,Café\nNone,,1,b\n'
+SEMICOLONS = "code;amount;y;name\n010121;1200.5;1;O'Brien, Inc\nNA;35000.75;0;Café\nNone;;1;b\n"
+SPELLINGS = {
+    "plain": COMMAS,
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "thousands points": SEMICOLONS.replace("1200.5", "1.200,5").replace("35000.75", "35.000,75 €"),
+    "money": COMMAS.replace("1200.5", '"$1,200.50 "').replace("35000.75", '"$35,000.75 "'),
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "byte-order mark": "\ufeff" + COMMAS,
+    "crlf": COMMAS.replace("\n", "\r\n"),
+    "empty rows": "\n" + COMMAS.replace("\nNA", "\n\n,,,\nNA") + ",,,\n\n",
+    "line of spaces": COMMAS.replace("\nNA", "\n  \nNA"),
+    "title": "Loans, 2024\n\n" + SEMICOLONS,
+    "padded title": "Loans,,,\n,,,\n" + COMMAS,
+    "spaces": SEMICOLONS.replace(";", " ; "),
+    "missing mark": COMMAS.replace("None,,", "None,N/A,"),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="table.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_of_a_table_reads_as_the_clean_one(saved, spelling):
+    assert_frame_equal(read_table(saved(SPELLINGS[spelling]), ["code"]), CLEAN)
+
+
+def test_workbook_with_a_title_reads_as_the_clean_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        CLEAN.to_excel(book, index=False, startrow=2)
+        book.book.active["A1"] = "Loans"
+    assert_frame_equal(read_table(tmp_path / "t.xlsx", ["code"]), CLEAN)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_parquet_reads_as_the_clean_table(tmp_path, as_text):
+    (CLEAN.astype("str") if as_text else CLEAN).to_parquet(tmp_path / "t [1].parquet")
+    assert_frame_equal(read_table(tmp_path / "t [1].parquet", ["code"]), CLEAN)
+
+
+def test_parquet_that_types_its_numbers_keeps_digit_labels_as_text(tmp_path):
+    pd.DataFrame({"label": ["1", "2"], "n": [1, 2], "code": [11.0, None]}).to_parquet(
+        tmp_path / "t.parquet"
+    )
+    table = read_table(tmp_path / "t.parquet", ["code"])
+    assert table["label"].tolist() == ["1", "2"]
+    assert table["code"][0] == "11"
+
+
+def test_codes_saved_as_floats_lose_the_point_but_dotted_codes_keep_it(saved):
+    table = read_table(saved("naics,icd\n5415.0,250.0\n,250.10\n"), ["naics", "icd"])
+    assert table["naics"][0] == "5415"
+    assert table["icd"].tolist() == ["250.0", "250.10"]
+
+
+def test_leading_zeros_and_long_ids_stay_text_unasked(saved):
+    table = read_table(saved("zip,id\n05673,12345678901234567891\n94102,2\n"))
+    assert table.iloc[0].tolist() == ["05673", "12345678901234567891"]
+
+
+def test_iso_dates_become_dates_and_ambiguous_ones_stay_text(saved):
+    table = read_table(saved("a,b\n2024-01-02,01/02/2024\n"))
+    assert table.iloc[0].tolist() == [pd.Timestamp(2024, 1, 2), "01/02/2024"]
+
+
+def test_ambiguous_decimal_mark_follows_other_columns_or_is_asked_for(saved):
+    assert read_table(saved("a;b\n1.234;0,5\n"))["a"][0] == 1234
+    assert read_table(saved("a;b\n1.234;0.5\n"))["a"][0] == 1.234
+    with pytest.raises(ValueError, match=r"'a'.*'1\.234'.*--decimal"):
+        read_table(saved("a;b\n1.234;x\n"))
+    assert read_table(saved("a;b\n1.234;x\n"), decimal=",")["a"][0] == 1234
+
+
+def test_a_stray_word_among_numbers_is_pointed_out(saved):
+    with pytest.warns(UserWarning, match="'a' is read as text.*#DIV/0!"):
+        read_table(saved("a,b\n1,x\n2,x\n3,x\n#DIV/0!,x\n"))
+
+
+def test_a_closing_row_of_sums_is_left_out_with_a_note(saved):
+    with pytest.warns(UserWarning, match="row of sums"):
+        assert_frame_equal(read_table(saved(COMMAS + "Total,36201.25,2,\n"), ["code"]), CLEAN)
+
+
+def test_another_encoding_is_named_and_can_be_chosen(saved):
+    path = saved(COMMAS, encoding="latin-1")
+    with pytest.raises(ValueError, match="--encoding"):
+        read_table(path)
+    assert_frame_equal(read_table(path, ["code"], encoding="latin-1"), CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "cause"),
+    [
+        ("", "t.csv", "is empty"),
+        ("\n\n", "t.csv", "is empty"),
+        ("a,b\n", "t.csv", "header but no rows"),
+        ("a,A\n1,2\n", "t.csv", "repeats the names"),
+        ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "t.csv", "Line: 3"),
+        ("a,b\n1,2\n", "t.parquet", "Can't read"),
+        ("a,b\n1,2\n", "t.xlsx", "Can't read"),
+    ],
+)
+def test_an_unreadable_file_gets_one_line_naming_the_cause(saved, text, name, cause):
+    with pytest.raises(ValueError, match=cause) as error:
+        read_table(saved(text, name))
+    assert "\n" not in str(error.value)
+
+
+def test_a_folder_is_one_table_matched_by_name(saved, tmp_path):
+    saved("code,n\n01,1\n", "a.csv")
+    saved("Title\nn;code\n2;02\n", "b.csv")
+    saved("", "_SUCCESS")
+    file = TableFile(tmp_path)
+    assert file.cells().fetchall() == [("01", "1"), ("02", "2")]
+    assert file.typed(["code"]).fetchall() == [("01", 1.0), ("02", 2.0)]
+    saved("code,m\n03,3\n", "c.csv")
+    with pytest.raises(ValueError, match=r"c\.csv.*\['m', 'n'\]"):
+        TableFile(tmp_path)
+
+
+def test_a_late_cell_that_breaks_a_lazy_type_is_an_error_not_a_gap(saved):
+    file = TableFile(saved("n,b\n" + "1,x\n" * 60_000 + "1976A,x\n"))
+    with pytest.raises(ValueError, match="'n' holds numbers, but also '1976A'"), file.explaining():
+        file.typed().fetchall()
+
+
+def test_names_match_up_to_case_and_outer_spaces():
+    assert match_column("Default", ["default ", "x"]) == "default "
+    with pytest.raises(ValueError, match=r"nearest names are \['default'"):
+        match_column("defualt", ["x", "default"])
+    with pytest.raises(ValueError, match="could mean"):
+        match_column("AB", ["ab", "Ab"])
+
+
+texts = st.text("ab01 ,;\"'\n=#é", min_size=1, max_size=6).map(str.strip).filter(bool)
+amounts = st.floats(-1e9, 1e9, allow_subnormal=False).map(lambda value: round(value, 2))
+
+
+@given(rows=st.lists(st.tuples(texts, amounts), min_size=1), separator=st.sampled_from(",;\t"))
+def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.mktemp("csv") / "t.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows([("code", "amount"), *rows])
+    assert list(read_table(path, ["code"]).itertuples(index=False, name=None)) == rows
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])
+def test_awkward_text_survives_writing(tmp_path, suffix):
+    table = pd.DataFrame({"code": ["O'Brien", "<b>x</b>", "=1+1", "$a_b$", "007"], "n": range(5)})
+    write_table(table, tmp_path / f"t{suffix}")
+    assert_frame_equal(read_table(tmp_path / f"t{suffix}", ["code"]), table)
+
+
+def test_a_workbook_holds_no_formula(tmp_path):
+    write_table(pd.DataFrame({"=2": ["=1+1"]}), tmp_path / "t.xlsx")
+    assert [cell.data_type for cell in load_workbook(tmp_path / "t.xlsx").active["A"]] == ["s", "s"]
+
+
+def test_a_failed_write_leaves_the_earlier_file(saved, tmp_path):
+    path = saved("earlier")
+    with pytest.raises(duckdb.Error):
+        write_table(duckdb.sql("SELECT if(range < 9000, 1, error('x')) FROM range(9999)"), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_titles_are_found_by_position_or_by_name(saved):
+    assert read_titles(saved("a,b\n01, Horses \n")).to_dict() == {"01": "Horses"}
+    assert read_titles(saved("No.,Title,HS code\n1,Horses,01\n")).to_dict() == {"01": "Horses"}
+    with pytest.raises(ValueError, match="Name one column 'code'"):
+        read_titles(saved("a,b,c\n1,2,3\n"))
+
+
+def test_the_census_workbook_gives_titles(data):
+    titles = read_titles(data / "naics" / "2-6_digit_2022_Codes.xlsx")
+    assert titles[["31-33", "111110"]].tolist() == ["Manufacturing", "Soybean Farming"]
+    assert titles.equals(titles.str.strip())
