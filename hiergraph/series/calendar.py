@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.series.clock import Clock, Frequency, read_times
-from hiergraph.series.panel import read_frame
+from hiergraph.series.tables import read_frame, with_features
 
 CYCLES = ("hour", "weekday", "day_of_month", "month", "day_of_year")
 _DAY = np.timedelta64(1, "D")
@@ -233,17 +233,9 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
 
     def _replace(self, table: nw.DataFrame, codes: np.ndarray, stamps: pd.Index) -> Any:
         values = np.take(self.encode(stamps).T, codes, axis=1)
-        native = table.to_native()
-        if isinstance(native, pd.DataFrame):
-            # One block: pandas is slow to take many columns one at a time.
-            new = pd.DataFrame(values.T, index=native.index, columns=self.features_, copy=False)
-            return pd.concat([native, new], axis=1)[list(self.get_feature_names_out())]
-        backend = table.implementation
-        columns = {
-            name: nw.new_series(name, column, backend=backend)
-            for name, column in zip(self.features_, values, strict=True)
-        }
-        return table.with_columns(**columns)[list(self.get_feature_names_out())].to_native()
+        table = with_features(table[list(self.feature_names_in_)], self.features_, values)
+        names = list(self.get_feature_names_out())
+        return (table[names] if names else table.drop(self.column)).to_native()
 
 
 def phase(wall: pd.DatetimeIndex, cycle: str) -> np.ndarray:

@@ -56,9 +56,11 @@ class Frequency:
         wall = stamps.tz_localize(None)
         if len(wall) == 1:
             return cls("day", 1)
-        if _usual_share((wall - wall.normalize()).to_numpy())[1] < 0.9:
+        if _usual_share(wall.to_numpy() - wall.to_numpy().astype("M8[D]"))[1] < 0.9:
             return cls("ns", _common_step(_ticks(stamps, "ns")))
-        if _usual_share(wall.day)[1] >= 0.9 or (wall.day == _month_day(wall)).all():
+        day, last = wall.day.to_numpy(), wall.days_in_month.to_numpy()
+        # A series on the 30th or 31st falls on the last day of shorter months.
+        if _usual_share(day)[1] >= 0.9 or (day == np.minimum(day.max(), last)).all():
             return cls("month", _common_step(_ticks(stamps, "month")))
         days = _ticks(stamps, "day")
         step = _common_step(days)
@@ -105,13 +107,7 @@ class Clock:
     def steps(self, stamps: pd.Index, name: str = "ds") -> np.ndarray:
         """The step of each stamp. One that falls between two steps is an error."""
         origin = pd.Index([self.origin])
-        if stamps.dtype.kind != origin.dtype.kind or (
-            (getattr(stamps, "tz", None) is None) != (getattr(origin, "tz", None) is None)
-        ):
-            raise ValueError(
-                f"Column {name!r} holds {stamps[0]}, which can't be compared with {self.origin}. "
-                "Give both the same type and time zone."
-            )
+        _check_comparable(stamps, origin, name)
         if getattr(origin, "tz", None) is not None:
             stamps = stamps.tz_convert(origin.tz)
         steps = (_ticks(stamps, self.freq.unit) - _ticks(origin, self.freq.unit)) // self.freq.n
@@ -155,9 +151,25 @@ def read_times(column: nw.Series) -> tuple[np.ndarray, pd.Index]:
         raise ValueError(f"Column {column.name!r} is blank in {blank:,} rows. Drop or date them.")
     stamps = _parse(found, column.name)
     if stamps.is_monotonic_increasing and stamps.is_unique:
-        return codes, stamps
+        return codes.astype(np.int32), stamps
     ranks, stamps = pd.factorize(stamps, sort=True)
-    return ranks[codes], stamps
+    return ranks.astype(np.int32)[codes], stamps
+
+
+def earlier_than(column: nw.Series, cutoff: Any) -> np.ndarray:
+    """Which rows lie before ``cutoff``. Without a time zone, it is read in the column's."""
+    codes, stamps = read_times(column)
+    limit = _parse(pd.Index([cutoff]), "cutoff")
+    zone = getattr(stamps, "tz", None)
+    if zone and isinstance(limit, pd.DatetimeIndex) and limit.tz is None:
+        limit = limit.tz_localize(zone)
+    _check_comparable(stamps, limit, column.name)
+    if stamps[0] >= limit[0]:
+        raise ValueError(
+            f"Column {column.name!r} starts on {show(stamps[0])}, so cutoff={cutoff!r} leaves no "
+            "history. Choose a later cutoff."
+        )
+    return (stamps < limit[0])[codes]
 
 
 def show(stamp: Any) -> str:
@@ -192,6 +204,17 @@ def _parse(found: pd.Index, name: str) -> pd.Index:
     return stamps
 
 
+def _check_comparable(stamps: pd.Index, other: pd.Index, name: str) -> None:
+    if (
+        len({(times.dtype.kind, getattr(times, "tz", None) is None) for times in (stamps, other)})
+        > 1
+    ):
+        raise ValueError(
+            f"Column {name!r} holds {show(stamps[0])}, which can't be compared with "
+            f"{show(other[0])}. Give both the same type and time zone."
+        )
+
+
 def _ticks(stamps: pd.Index, unit: str) -> np.ndarray:
     """Whole units since 1970."""
     if unit == "step":
@@ -202,11 +225,6 @@ def _ticks(stamps: pd.Index, unit: str) -> np.ndarray:
     if unit == "busday":
         return np.busday_count(np.datetime64("1970-01-01"), wall.astype("M8[D]"))
     return wall.astype("M8[M]" if unit == "month" else "M8[D]").astype(np.int64)
-
-
-def _month_day(wall: pd.DatetimeIndex) -> np.ndarray:
-    """The day on which a monthly series through these stamps would fall in each month."""
-    return np.minimum(wall.day.max(), wall.days_in_month)
 
 
 def _usual_share(values: Any) -> tuple[Any, float]:

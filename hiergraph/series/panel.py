@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.series.clock import Clock, read_times, show
+from hiergraph.series.ids import constant_columns, join_static, locate_ids, read_ids
+from hiergraph.series.tables import read_frame
 
 FILLS = (None, "zero", "previous", "nan")
 MERGES = (None, "sum", "mean")
@@ -43,6 +45,7 @@ class Panel:
     start: np.ndarray
     clock: Clock
     _cells: np.ndarray | None  # None when row i of the frame is cell i.
+    _has_row: np.ndarray | None  # None when every cell has a row.
 
     @property
     def lengths(self) -> np.ndarray:
@@ -80,42 +83,29 @@ class Panel:
         np.maximum.at(rows, cells, np.arange(len(cells)))
         return rows[_last_true(rows >= 0)]
 
+    def history(self, series: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """How many cells each of ``series`` has up to its last row before step ``before``.
+
+        Gaps after that row are left out: they were filled only because a later row exists.
+        Series −1 has none.
+        """
+        first = self.bounds[series]
+        length = np.clip(before - self.start[series], 0, self.lengths[series]) * (series >= 0)
+        if self._has_row is None:
+            return length
+        return np.where(length > 0, _last_true(self._has_row)[first + length - 1] + 1 - first, 0)
+
     def locate(self, column: nw.Series) -> np.ndarray:
         """The series of each id in another frame's ``column``; −1 for an unknown one."""
-        codes, ids = read_ids(column)
-        return _keys(self.ids).get_indexer(_keys(ids))[codes]
+        return locate_ids(self.ids, column)
 
     def join(self, static: Any) -> nw.DataFrame:
         """The rows of a table of one row per id, in the order of ``ids``. Other ids are ignored."""
-        name = str(self.ids.name)
-        table = read_frame(static, [name], "The static table")
-        series = self.locate(table[name])
-        counts = np.bincount(series[series >= 0], minlength=len(self.ids))
-        for wrong, problem in ((counts == 0, "lacks"), (counts > 1, "repeats")):
-            if wrong.any():
-                raise ValueError(
-                    f"The static table {problem} {wrong.sum():,} of the panel's ids in column "
-                    f"{name!r}, such as {self.ids[wrong][:3].tolist()}. Give it one row per series."
-                )
-        return table[np.argsort(series)[-len(self.ids) :]]
+        return join_static(self.ids, static)
 
     def constants(self, frame: Any, columns: Sequence[str]) -> nw.DataFrame:
         """One row per series of ``columns`` in the frame that was read. They must not vary."""
-        table = read_frame(frame, columns)
-        first = self.rows[self.bounds[:-1]]
-        series = self.series[self.cells]
-        for name in columns:
-            values = table[name].to_pandas()
-            codes = pd.factorize(values)[0]
-            if len(changed := np.flatnonzero(codes != codes[first][series])):
-                row, owner = changed[0], series[changed[0]]
-                a, b = values.iloc[[first[owner], row]].tolist()
-                raise ValueError(
-                    f"Column {name!r} is declared static, but holds {a!r} and {b!r} in series "
-                    f"{self.ids.tolist()[owner]!r}. Keep one value per series, or declare it as "
-                    "varying in time."
-                )
-        return table[first][list(columns)]
+        return constant_columns(self.ids, frame, columns)
 
 
 def read_panel(
@@ -154,7 +144,7 @@ def read_panel(
         steps = known[steps]
 
     start, end = np.full(len(ids), known[-1]), np.zeros(len(ids), np.int64)
-    heads = np.flatnonzero(np.r_[True, (series[1:] != series[:-1]) | (steps[1:] != steps[:-1] + 1)])
+    heads = np.flatnonzero(np.r_[True, (series[1:] != series[:-1]) | (np.diff(steps) != 1)])
     np.minimum.at(start, series[heads], steps[heads])
     np.maximum.at(end, series[heads], steps[np.r_[heads[1:], len(y)] - 1] + 1)
     bounds = np.r_[0, np.cumsum(end - start)]
@@ -170,17 +160,22 @@ def read_panel(
         i = np.searchsorted(bounds, cell, side="right") - 1
         return f"{ids.tolist()[i]!r} on {show(clock.times([start[i] + cell - bounds[i]])[0])}"
 
-    cells = None
+    cells = has_row = None
     if len(heads) > len(ids) or (np.diff(series[heads]) < 0).any():
-        cells = steps + (bounds[:-1] - start)[series]
+        cells = (bounds[:-1] - start)[series]
+        cells += steps
         del steps, series, heads
-        repeated = np.bincount(cells) > 1
-        if merge is None and repeated.any():
+        has_row = np.zeros(bounds[-1], bool)
+        has_row[cells] = True
+        distinct = np.count_nonzero(has_row)
+        if merge is None and distinct < len(y):
+            repeated = np.bincount(cells) > 1
             raise ValueError(
                 f"Columns {id_col!r} and {time_col!r} repeat {repeated.sum():,} pairs, such as "
                 f"{where(int(repeated.argmax()))}. Drop the repeats, or pass merge='sum' or 'mean'."
             )
-        y = _place(y, cells, bounds[-1], merge if repeated.any() else None)
+        y = _place(y, cells, bounds[-1], merge if distinct < len(y) else None)
+        has_row = has_row if distinct < len(y) else None
     if fill != "nan" and (gaps := np.isnan(y)).any():
         if fill is None:
             raise ValueError(
@@ -194,41 +189,7 @@ def read_panel(
                 "so fill='previous' has nothing to repeat. Drop the leading blank rows."
             )
         y = np.where(gaps, 0.0, y) if fill == "zero" else y[_last_true(~gaps)]
-    return Panel(ids, y, bounds, start, clock, cells)
-
-
-def read_frame(frame: Any, columns: Sequence[str], what: str = "The panel") -> nw.DataFrame:
-    """A frame with at least one row and these columns."""
-    table = nw.from_native(frame, eager_only=True, pass_through=True)
-    if not isinstance(table, nw.DataFrame):
-        raise TypeError(
-            f"{what} must be a pandas, Polars or Arrow frame with columns {list(columns)}, not "
-            f"{type(frame).__name__}. Collect a lazy frame first."
-        )
-    if absent := [name for name in columns if name not in table.columns]:
-        raise ValueError(
-            f"{what} has no column {absent[0]!r}; it has {table.columns[:20]}. Rename the column "
-            "meant, or reset the index if it is there."
-        )
-    if not len(table):
-        raise ValueError(f"{what} has no rows.")
-    return table
-
-
-def read_ids(column: nw.Series) -> tuple[np.ndarray, pd.Index]:
-    """Each row's position among the sorted, distinct ids of ``column``, and those ids."""
-    if blank := column.null_count():
-        raise ValueError(f"Column {column.name!r} is blank in {blank:,} rows. Drop or name them.")
-    # A series' rows usually lie together, and comparing neighbours is cheaper than hashing.
-    heads = np.flatnonzero(np.r_[True, (column != column.shift(1))[1:].to_numpy()])
-    codes, found = pd.factorize((column[heads] if len(heads) < len(column) else column).to_pandas())
-    ranks, ids = pd.factorize(pd.Index(found.tolist()), sort=True)
-    runs = np.diff(np.r_[heads, len(column)])
-    return np.repeat(ranks.astype(np.int32)[codes], runs), ids.rename(column.name)
-
-
-def _keys(ids: pd.Index) -> pd.Index:
-    return ids.astype(str)
+    return Panel(ids, y, bounds, start, clock, cells, has_row)
 
 
 def _read_target(column: nw.Series) -> np.ndarray:

@@ -1,0 +1,97 @@
+"""Series ids: reading them from frames, and matching other tables to them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from hiergraph.frames import Eager, Ints, examples
+from hiergraph.hierarchy.text import distinct_text
+from hiergraph.series.tables import read_frame
+
+
+def read_ids(column: nw.Series) -> tuple[Ints, pd.Index]:
+    """Each row's position among the sorted, distinct ids of ``column``, and those ids.
+
+    Ids are compared as codes are: ``7``, ``7.0`` and ``" 7"`` are one, shown as first written.
+    """
+    if blank := column.null_count():
+        raise _blank_ids(column.name, blank)
+    # A series' rows usually lie together, and comparing neighbours is cheaper than hashing.
+    heads = np.flatnonzero(np.r_[True, (column[1:] != column[:-1]).to_numpy()])
+    runs = np.diff(np.r_[heads, len(column)])
+    if len(heads) < len(column):
+        column = column[heads]
+    index, text, _ = distinct_text(column)
+    same, keys = pd.factorize(text.to_pandas())
+    if (same < 0).any():
+        raise _blank_ids(column.name, runs[same[index] < 0].sum())
+    index = same[index]
+    first = np.full(len(keys), len(index))
+    np.minimum.at(first, index, np.arange(len(index)))
+    ids = pd.Index(column[first].to_list())
+    ranks, ids = pd.factorize(keys if ids.inferred_type.startswith("mixed") else ids, sort=True)
+    return np.repeat(ranks.astype(np.int32)[index], runs), ids.rename(column.name)
+
+
+def locate_ids(ids: pd.Index, column: nw.Series) -> Ints:
+    """The position in ``ids`` of each row of ``column``; −1 for an unknown id."""
+    index, others = read_ids(column)
+    return match_ids(ids, others)[index]
+
+
+def match_ids(ids: pd.Index, others: pd.Index) -> Ints:
+    """The position in ``ids`` of each of ``others``; −1 for an unknown id."""
+    if ids.equals(others):
+        return np.arange(len(ids))
+    return _keys(ids).get_indexer(_keys(others))
+
+
+def join_static(ids: pd.Index, static: Any) -> Eager:
+    """The row of ``static`` for each id. Its other rows are ignored."""
+    table = read_frame(static, [str(ids.name)], "The static table")
+    series = locate_ids(ids, table[str(ids.name)])
+    counts = np.bincount(series[series >= 0], minlength=len(ids))
+    for wrong, problem in ((counts == 0, "lacks"), (counts > 1, "repeats")):
+        if wrong.any():
+            raise ValueError(
+                f"The static table {problem} {wrong.sum():,} of the ids in column {ids.name!r}, "
+                f"such as {examples(ids[wrong])}. Give it one row per series."
+            )
+    return table[np.argsort(series)[-len(ids) :]]
+
+
+def constant_columns(ids: pd.Index, frame: Any, columns: Sequence[str]) -> Eager:
+    """One row per id of ``columns``, from a long frame with no other ids. They must not vary."""
+    table = read_frame(frame, columns)
+    series = locate_ids(ids, table[str(ids.name)])
+    first = np.full(len(ids), len(series))
+    np.minimum.at(first, series, np.arange(len(series)))
+    if len(absent := ids[first == len(series)]):
+        raise ValueError(
+            f"Series {examples(absent)} have no rows to read {list(columns)} from. "
+            "List them in a static= table."
+        )
+    for name in columns:
+        values = table[name].to_pandas()
+        codes = pd.factorize(values)[0]
+        if len(changed := np.flatnonzero(codes != codes[first][series])):
+            owner = series[changed[0]]
+            a, b = values.iloc[[first[owner], changed[0]]].tolist()
+            raise ValueError(
+                f"Column {name!r} is declared static, but holds {a!r} and {b!r} in series "
+                f"{examples([ids[owner]])}. Keep one value per series, or declare it as varying "
+                "in time."
+            )
+    return table[first][list(columns)]
+
+
+def _keys(ids: pd.Index) -> pd.Index:
+    index, text, _ = distinct_text(nw.from_native(ids.to_series(), series_only=True))
+    return pd.Index(text.take(index).to_pandas())
+
+
+def _blank_ids(name: str, count: int) -> ValueError:
+    return ValueError(f"Column {name!r} is blank in {count:,} rows. Drop or name them.")
