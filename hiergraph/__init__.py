@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hiergraph.blend.encoder import BlendEncoder as BlendEncoder
+    from hiergraph.forecast.forecaster import Forecaster as Forecaster
     from hiergraph.graph.embedder import GraphEmbedder as GraphEmbedder
     from hiergraph.graph.pyramid import KMeansPyramid as KMeansPyramid
     from hiergraph.hierarchy import Hierarchy as Hierarchy
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "BlendEncoder": "blend.encoder",
     "CalendarEncoder": "series.calendar",
+    "Forecaster": "forecast.forecaster",
     "GraphEmbedder": "graph.embedder",
     "Hierarchy": "hierarchy",
     "KMeansPyramid": "graph.pyramid",

@@ -1,0 +1,1 @@
+"""Forecasts for many series at once: windows, networks, training and backtests."""

@@ -1,0 +1,94 @@
+"""Rolling-origin backtests, beside seasonal naive forecasts."""
+
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from hiergraph.forecast.layout import season_lengths
+from hiergraph.forecast.metrics import naive_errors, score, seasonal_naive
+from hiergraph.series.clock import show
+from hiergraph.series.panel import Panel
+from hiergraph.series.tables import read_frame
+
+
+class Backtest(NamedTuple):
+    """The result of `Forecaster.backtest`, as pandas frames.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        Per ``origin`` (the first step forecast) and ``method``: ``series`` scored, ``smape``,
+        ``mae``, ``rmsse`` and, for each quantile, the share of actual values at or below it.
+    forecasts : DataFrame
+        Ids, times, forecasts, the actual values and ``origin``.
+    """
+
+    scores: pd.DataFrame
+    forecasts: pd.DataFrame
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """Each method's scores, averaged over the origins."""
+        return self.scores.drop(columns="origin").groupby("method", sort=False).mean()
+
+
+def rolling_origins(
+    forecaster: Any, frame: Any, panel: Panel, static: Any, n_origins: int
+) -> Backtest:
+    """Each copy is fitted on the rows before its origin, and is given only the declared future.
+
+    A series is scored where it has a row just before the origin, and lasts through the horizon.
+    """
+    horizon, freq = forecaster.horizon, panel.clock.freq
+    span = int(panel.end.max())
+    if not 1 <= n_origins <= (most := (span - 2) // horizon):
+        raise ValueError(
+            f"The panel's {span:,} steps leave room for {max(most, 0)} backtest origins of "
+            f"{horizon} steps, not {n_origins}. Ask for fewer, or shorten the horizon."
+        )
+    table, everyone = read_frame(frame, []), np.arange(len(panel.ids))
+    row_steps = panel.steps[panel.cells]
+    origins = span - horizon * np.arange(n_origins, 0, -1)
+    longest = int(panel.history(everyone, origins[0]).max())
+    seasons = [forecaster.season_length] if forecaster.season_length else None
+    scores, forecasts = [], []
+    for origin in origins:
+        stamp, lengths = panel.clock.times([origin])[0], panel.history(everyone, origin)
+        ready = (lengths > 0) & (panel.start + lengths == origin) & (panel.end >= origin + horizon)
+        if not ready.any():
+            raise ValueError(
+                f"No series runs from before {show(stamp)} through the {horizon} steps from there. "
+                "Ask for fewer origins, or look for a mistyped date."
+            )
+        first = panel.bounds[:-1][ready]
+        cuts = first + lengths[ready]
+        ahead = cuts[:, None] + np.arange(horizon)
+        copy = clone(forecaster).set_params(freq=str(freq))
+        copy.fit(table[np.flatnonzero(row_steps < origin)].to_native(), static)
+        history = table[np.flatnonzero((row_steps < origin) & ready[panel.series[panel.cells]])]
+        future = None
+        if columns := copy.model_.features["future"].columns:
+            future = table[panel.rows[ahead.ravel()]][columns].to_pandas()
+            future[copy.id_col] = panel.ids[ready].repeat(horizon)
+            future[copy.time_col] = panel.clock.times(panel.steps[ahead.ravel()])
+        predicted = nw.from_native(copy.predict(history.to_native(), future=future)).to_pandas()
+        actual = panel.y[ahead]
+        forecasts.append(predicted.assign(**{copy.target_col: actual.ravel()}, origin=stamp))
+
+        histories = [panel.y[start:cut] for start, cut in zip(first, cuts, strict=True)]
+        naive = naive_errors(histories)
+        point, *bounds = (predicted[c].to_numpy().reshape(ahead.shape) for c in copy.model_.outputs)
+        coverage = {
+            name.replace("forecast", "coverage"): np.mean(actual <= bound, where=~np.isnan(actual))
+            for name, bound in zip(copy.model_.outputs[1:], bounds, strict=True)
+        }
+        methods = {copy.model: score(actual, point, naive) | coverage}
+        for season in seasons or season_lengths(freq, horizon, longest):
+            repeated = seasonal_naive(histories, season, horizon)
+            methods[f"seasonal naive ({season})"] = score(actual, repeated, naive)
+        for method, values in methods.items():
+            scores.append({"origin": stamp, "method": method, "series": len(actual), **values})
+    return Backtest(pd.DataFrame(scores), pd.concat(forecasts, ignore_index=True))

@@ -1,0 +1,68 @@
+"""The spans and calendar inputs that follow from a frequency, a horizon and a history."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from hiergraph.series.clock import Frequency
+
+# Date part: the longest step, and the length of its cycle, in days.
+DATE_PARTS = {"hour": (0.9, 1), "weekday": (6, 7), "month": (360, 365)}
+_CYCLES = {**DATE_PARTS, "day_of_month": (27, 30), "day_of_year": (27, 365)}
+_LONGEST_SEASON = 2000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a window, in steps.
+
+    Attributes
+    ----------
+    horizon, input_size : int
+    lag : int
+        How far back "last year's values" lie: whole seasons, and no less than the horizon.
+    patch : int
+        Steps that a network reads and writes at once.
+    """
+
+    horizon: int
+    input_size: int
+    lag: int
+    patch: int
+
+    @classmethod
+    def choose(
+        cls, freq: Frequency, horizon: int, longest: int, input_size: int | None, seasons: list[int]
+    ) -> Self:
+        """The layout for a panel whose longest series has ``longest`` steps."""
+        short, long = seasons[0], seasons[-1]
+        if input_size is None:
+            two_years = math.inf if freq.unit == "step" else round(730 / freq.days)
+            input_size = int(min(max(2 * horizon, short, min(56, two_years), 4), longest))
+        patch = 1
+        if (span := max(input_size, 2 * horizon)) > 32:
+            # Patches that line up with the season keep each weekday in a place of its own.
+            least = max(4, math.ceil(span / 26))
+            fitting = (n for n in range(least, 2 * least) if not short % n or not n % short)
+            patch = min(next(fitting, least), input_size)
+        return cls(horizon, input_size, long * math.ceil(horizon / long), patch)
+
+    @property
+    def reach(self) -> int:
+        """A forecast depends on this many steps of history at most."""
+        return self.input_size + self.lag + 1
+
+
+def season_lengths(freq: Frequency, horizon: int, longest: int) -> list[int]:
+    """Steps in a day, a week and 52 weeks, where a history is long enough to learn them from."""
+    steps = [] if freq.unit == "step" else [round(days / freq.days) for days in (1, 7, 364)]
+    return [n for n in steps if 1 < n <= min(longest - min(horizon, n), _LONGEST_SEASON)] or [1]
+
+
+def learnable_cycles(freq: Frequency, span: int) -> list[str]:
+    """The calendar cycles that vary at ``freq``, and come round again within ``span`` steps."""
+    return [
+        cycle
+        for cycle, (longest_step, days) in _CYCLES.items()
+        if freq.days < longest_step and span * freq.days >= 1.5 * days
+    ]

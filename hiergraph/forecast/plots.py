@@ -1,0 +1,61 @@
+"""Pictures of forecasts and of embeddings."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from hiergraph.evaluation.code_map import PALETTE, TOP_LEVEL, CodeMap
+from hiergraph.forecast.arguments import as_list
+from hiergraph.forecast.history import History
+from hiergraph.forecast.model import Model
+from hiergraph.frames import Eager, examples
+from hiergraph.series.ids import match_ids, read_ids
+from hiergraph.series.panel import Panel
+
+
+def plot_forecasts(
+    forecast: Eager, actual: History | Panel, time_col: str, model: Model, ids: Any
+) -> Figure:
+    """A panel per series: actual values, the forecast, and a band between the outer quantiles."""
+    series, found = read_ids(forecast[str(actual.ids.name)])
+    table = forecast[[time_col, *model.outputs]].to_pandas()
+    if ids is None:
+        chosen = table["forecast"].abs().groupby(series).sum().nlargest(6).index.to_numpy()
+    elif (chosen := match_ids(found, pd.Index(as_list(ids)))).min(initial=0) < 0 or not len(chosen):
+        raise ValueError(f"ids={ids!r} are not all in the forecast, which has {examples(found)}.")
+    owners, stops = match_ids(actual.ids, found), actual.lengths.cumsum()
+    n_columns = min(len(chosen), 2)
+    n_rows = -(-len(chosen) // n_columns)
+    style = {"text.parse_math": False, "font.size": 9, "date.converter": "concise"}
+    with rc_context(style):
+        figure = Figure(figsize=(6 * n_columns, 2.4 * n_rows + 0.3), layout="constrained")
+        for position, one in enumerate(chosen, 1):
+            axes = figure.add_subplot(n_rows, n_columns, position, title=str(found[one]))
+            rows = table[series == one].sort_values(time_col)
+            if (owner := owners[one]) >= 0:
+                shown = min(actual.lengths[owner], model.layout.input_size + 2 * len(rows))
+                times = actual.clock.times(actual.end[owner] + np.arange(-shown, 0))
+                values = actual.y[stops[owner] - shown : stops[owner]]
+                axes.plot(times, values, color=PALETTE[0], lw=1, label="actual")
+            when = rows[time_col]
+            axes.plot(when, rows["forecast"], ".-", ms=2, color=PALETTE[1], label="forecast")
+            if model.levels:
+                low, high = model.outputs[1], model.outputs[-1]
+                label = f"quantiles {model.levels[0]:g} to {model.levels[-1]:g}"
+                axes.fill_between(when, rows[low], rows[high], color="#e07b2240", label=label)
+        figure.legend(
+            *axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+        )
+    return figure
+
+
+def plot_embeddings(vectors: pd.DataFrame, leaves: np.ndarray, title: str) -> Figure:
+    """The t-SNE map of the ``leaves`` among the rows of ``vectors``."""
+    vectors = vectors.iloc[leaves]
+    codes = pd.DataFrame({"rows": 1, TOP_LEVEL: vectors.index.get_level_values(0)})
+    if vectors.index.nlevels == 1 and len(vectors) > len(PALETTE):
+        codes = codes[["rows"]]
+    return CodeMap.of(vectors.reset_index(drop=True), codes).picture(title)

@@ -1,0 +1,193 @@
+"""The loss and the training loop that both networks share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import track
+from torch import Tensor
+from torch.optim.lr_scheduler import OneCycleLR
+
+from hiergraph.forecast.networks import Network
+from hiergraph.forecast.windows import Windows
+
+Rates = tuple[float, float]  # encoder, decoder
+_CHECKS = 10
+# Early stopping on fewer values than this follows their noise.
+_FEWEST_HELD_OUT = 100
+_MOST_AT_ONCE = 1024
+_SHORTENED = 0.1
+
+
+def forecast_loss(
+    outputs: Tensor, truth: Tensor, spread: Tensor, levels: Sequence[float]
+) -> Tensor:
+    """The loss of ``outputs`` (batch, horizon, 1 + len(levels)); NaN in ``truth`` is skipped.
+
+    With errors ``e`` in spreads, a step costs ``(1 + δ)(sqrt(e² + δ²) − δ)``, where
+    ``δ = 5 (spread / scale)³``. That is squared error for sparse demand, whose median is zero and
+    useless, and absolute error for smooth series, whose outliers are accidents. A window costs
+    ``sqrt(mean + (4 / horizon)²)``, which tempers windows that span a change of regime; the
+    constant keeps short horizons from turning to the median. Quantiles add their pinball loss.
+    """
+    known = ~truth.isnan()
+    counts = known.sum(dim=1)
+    errors = (truth.nan_to_num()[..., None] - outputs) * (known / spread)[..., None]
+    delta = 5 * spread**3
+    steps = (1 + delta) * (torch.hypot(errors[..., 0], delta) - delta)
+    windows = (steps.sum(dim=1) / counts.clamp(min=1) + (4 / truth.shape[1]) ** 2).sqrt()
+    total = (windows * counts).sum()
+    for i, level in enumerate(levels, 1):
+        total += torch.maximum(level * errors[..., i], (level - 1) * errors[..., i]).sum() / len(
+            levels
+        )
+    return total / counts.sum().clamp(min=1)
+
+
+@dataclass
+class Trainer:
+    """Trains ``network`` on random windows, with torch's generators as the source of chance."""
+
+    network: Network
+    windows: Windows
+    levels: Sequence[float]
+    batch_size: int
+    device: torch.device
+    progress: bool
+
+    def fit(self, rates: Rates, max_steps: int, patience: int | None) -> list[dict[str, float]]:
+        """Train, and return the losses at each check.
+
+        The panel's last ``horizon`` steps are held out, and training stops once their loss has
+        not improved for ``patience`` checks. The best weights then go through a short second
+        cycle on all steps: the latest ones matter most, and a cycle cut short ends on a high rate.
+        """
+        windows = self.windows
+        stops = self._validation_stops()
+        held_out = np.flatnonzero((windows.starts < stops) & (stops < windows.ends))
+        too_few = (windows.ends - stops)[held_out].sum() < _FEWEST_HELD_OUT
+        too_short = (stops - windows.starts).max() < 2 * windows.layout.horizon
+        if patience is None or too_few or too_short:
+            return list(self._cycle(rates, max_steps, windows.ends, "Training"))
+
+        held_out = held_out[torch.randperm(len(held_out))[:_MOST_AT_ONCE].numpy()]
+        checks: list[dict[str, float]] = []
+        best = 0
+        for check in self._cycle(rates, max_steps, stops, "Training"):
+            checks.append(check)
+            check["validation"] = self._evaluate(held_out, stops[held_out])
+            if check["validation"] <= checks[best]["validation"]:
+                best, weights = len(checks) - 1, deepcopy(self.network.state_dict())
+            elif len(checks) - 1 - best >= patience:
+                break
+        self.network.load_state_dict(weights)
+        steps = int(max(checks[best]["step"] // 3, max_steps // 8, 1))
+        done = checks[-1]["step"]
+        last = self._cycle((rates[0] / 3, rates[1] / 3), steps, windows.ends, "Finishing")
+        return [*checks, *({**check, "step": done + check["step"]} for check in last)]
+
+    def find_rate(self) -> float:
+        """A third of the rate at which loss is lowest as the rate grows (after Smith, 2017)."""
+        weights = deepcopy(self.network.state_dict())
+        probe = self.windows.draw(self.batch_size, self.windows.ends)
+        optimizer, rates, losses = self._optimizer((0, 0)), np.geomspace(1e-5, 0.3, 50), []
+        for rate in rates:
+            for group in optimizer.param_groups:
+                group["lr"] = float(rate)
+            self._step(optimizer, self.windows.ends)
+            losses.append(self._evaluate(*probe))
+        self.network.load_state_dict(weights)
+        return float(rates[np.nanargmin(losses)] / 3)
+
+    def _validation_stops(self) -> np.ndarray:
+        """Per series, its first row on or after one date, ``horizon`` before the panel's end."""
+        windows = self.windows
+        end = windows.date[windows.ends]
+        later = (end - end.max() + windows.layout.horizon).clip(0)
+        return np.maximum(windows.ends - later, windows.starts)
+
+    def _cycle(
+        self, rates: Rates, steps: int, stops: np.ndarray, title: str
+    ) -> Iterator[dict[str, float]]:
+        """One cycle of the learning rate, pausing at each check."""
+        optimizer = self._optimizer(rates)
+        # The schedule divides by its warm-up, which has to be longer than one step.
+        total = max(steps, 20)
+        schedule = OneCycleLR(optimizer, list(rates), total, pct_start=0.1, cycle_momentum=False)
+        bar, losses = range(1, steps + 1), []
+        for step in track(bar, title, console=Console(stderr=True)) if self.progress else bar:
+            losses.append(self._step(optimizer, stops))
+            schedule.step()
+            if step == steps or len(losses) * _CHECKS >= steps:
+                if not np.isfinite(loss := torch.stack(losses).mean().item()):
+                    raise ValueError(
+                        f"Training diverged at learning_rate={max(rates):g}. Lower it, or pass "
+                        "learning_rate='find'."
+                    )
+                losses = []
+                yield {"step": step, "training": loss, "validation": np.nan}
+
+    def _optimizer(self, rates: Rates) -> torch.optim.Optimizer:
+        network = self.network
+        halves = [(network.reader, network.encoder), (network.decoder, network.head)]
+        groups = [
+            {"params": [p for part in half for p in part.parameters()], "lr": rate}
+            for half, rate in zip(halves, rates, strict=True)
+        ]
+        return torch.optim.AdamW(groups, weight_decay=0.1, fused=True)
+
+    def _step(self, optimizer: torch.optim.Optimizer, stops: np.ndarray) -> Tensor:
+        series, origins = self.windows.draw(self.batch_size, stops)
+        # Some windows lose their older history, so that new series are nothing new.
+        kept = torch.randint(1, self.windows.layout.input_size + 1, (len(series),)).numpy()
+        starts = np.where(torch.rand(len(series)).numpy() < _SHORTENED, origins - kept, 0)
+        self.network.train()
+        loss = self._loss(series, origins, np.maximum(starts, self.windows.starts[series]), stops)
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+        optimizer.step()
+        return loss.detach()
+
+    @torch.no_grad()
+    def _evaluate(self, series: np.ndarray, origins: np.ndarray) -> float:
+        self.network.eval()
+        return self._loss(series, origins, None, self.windows.ends).item()
+
+    def _loss(
+        self, series: np.ndarray, origins: np.ndarray, starts: np.ndarray | None, stops: np.ndarray
+    ) -> Tensor:
+        batch, scaling = self.windows.gather(series, origins, self.device, starts)
+        scaled = scaling.apply(self.windows.targets(origins, stops[series])).clip(-1e3, 1e3)
+        truth = torch.from_numpy(scaled).to(self.device)
+        spread = torch.from_numpy(scaling.spread).to(self.device, torch.float32)
+        outputs = self.network(batch, truth if self.network.training else None)
+        return forecast_loss(outputs[:, : truth.shape[1]], truth, spread, self.levels)
+
+
+def choose_device(name: str) -> torch.device:
+    """``"auto"`` is a CUDA GPU where there is one, and otherwise the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    if str(name) not in (present := ["cpu", *["cuda"] * bool(gpus), *gpus]):
+        raise ValueError(
+            f"device={name!r} is not on this machine. Choose from {present} or 'auto'."
+        )
+    return torch.device(name)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the generators of the CPU and of ``device``, and put them back afterwards."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
