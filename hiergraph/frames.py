@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from numbers import Integral
 from typing import Any
 
 import narwhals as nw
@@ -20,7 +21,7 @@ Lazy = nw.LazyFrame[Any]
 def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
     """``X`` as a narwhals frame with text column names, and the way back to its own kind.
 
-    The columns of an array are named ``x0``, ``x1`` and so on.
+    The columns of an array are named by their positions.
     """
     if isinstance(X, pd.DataFrame):
         labels = {str(label): label for label in X.columns.tolist()}
@@ -42,7 +43,7 @@ def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
             f"X must be a frame or a 2D array, not a {type(X).__name__} of shape {array.shape}. "
             "Reshape your data: select one column as frame[[name]]."
         )
-    table = pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])])
+    table = pd.DataFrame(array, columns=[str(i) for i in range(array.shape[1])])
     return nw.from_native(table.infer_objects()), lambda out: out.to_native().to_numpy()
 
 
@@ -54,6 +55,10 @@ def eager(X: Any, job: str) -> Eager:
     return frame
 
 
+def names_of(frame: Eager | Lazy) -> list[str]:
+    return frame.collect_schema().names() if isinstance(frame, nw.LazyFrame) else frame.columns
+
+
 def require(columns: Sequence[str], needed: Iterable[str]) -> None:
     """Raise an error naming the ``needed`` columns that are absent."""
     present = set(columns)
@@ -62,6 +67,55 @@ def require(columns: Sequence[str], needed: Iterable[str]) -> None:
         raise ValueError(
             f"X has no column {examples(absent)}. Add or rename it; X has {examples(near)}."
         )
+
+
+def column_names(given: Any, columns: Sequence[str]) -> list[str]:
+    """Names or positions as names."""
+    names = [
+        columns[int(key)]
+        if isinstance(key, Integral) and str(key) not in columns and abs(int(key)) < len(columns)
+        else str(key)
+        for key in as_list(given)
+    ]
+    require(columns, names)
+    return names
+
+
+def as_list(value: Any) -> list[Any]:
+    """One name, or several, as a list."""
+    return [] if value is None else [value] if isinstance(value, str | Integral) else list(value)
+
+
+def has_names(X: Any) -> bool:
+    """Whether the columns of ``X`` are known by name, rather than by position."""
+    if isinstance(X, pd.DataFrame):
+        return all(isinstance(label, str) for label in X.columns.tolist())
+    return not isinstance(X, np.ndarray | list | tuple) and isinstance(
+        nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame
+    )
+
+
+def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Eager:
+    """The columns in ``order``, taken from ``new`` or else from ``frame``, whose index is kept."""
+    native = frame.to_native()
+    if isinstance(native, pd.DataFrame):
+        # One constructor call: several times quicker than assigning, when serving single rows.
+        if len(order) == len(new):
+            return nw.from_native(
+                pd.DataFrame({n: new[n] for n in order}, native.index, copy=False)
+            )
+        return nw.from_native(native.assign(**new)[order])
+    backend = frame.implementation
+    return frame.with_columns(nw.new_series(n, v, backend=backend) for n, v in new.items()).select(
+        order
+    )
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from scikit-learn's kinds of ``random_state``."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    return np.random.default_rng(random_state)
 
 
 def paired(frame: Eager, values: Any, role: str) -> Any:
@@ -107,6 +161,32 @@ def bad_rows(role: str, count: int, found: Iterable[Any], *, nonnegative: bool) 
     return ValueError(
         f"{role} is {faults} or not a number in {count} row(s){shown}. Correct or drop those rows."
     )
+
+
+def is_number(dtype: Any) -> bool:
+    """Whether a narwhals type has a numeric order: numbers, booleans, dates and durations."""
+    return dtype.is_numeric() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration)
+
+
+def is_text(dtype: Any) -> bool:
+    """Whether a narwhals type holds labels."""
+    return dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object)
+
+
+def as_number(column: Any, dtype: Any) -> Any:
+    """A series or expression of a type that :func:`is_number`, as floats; times in milliseconds."""
+    if dtype == nw.Duration:
+        column = column.dt.total_milliseconds()
+    elif dtype.is_temporal():
+        column = (column.cast(nw.Datetime) if dtype == nw.Date else column).dt.timestamp("ms")
+    return column.cast(nw.Float64)
+
+
+def float_column(column: nw.Series[Any]) -> Floats:
+    """A column of numbers or dates as floats, NaN where it is missing or infinite."""
+    values = np.asarray(as_number(column, column.dtype).to_numpy(), np.float64)
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def examples(values: Iterable[Any], limit: int = 5) -> str:

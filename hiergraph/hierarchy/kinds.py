@@ -23,7 +23,7 @@ from hiergraph.hierarchy.text import (
     trimmed,
     without_point_zero,
 )
-from hiergraph.hierarchy.tree import ROOT, Paths, Tree
+from hiergraph.hierarchy.tree import ROOT, Paths, Tree, last_labels, path_keys
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -216,6 +216,10 @@ class Hierarchy:
         """Paths from the clean text of the ancestor columns and, last, of the code."""
         return _ending_at_blanks(texts)
 
+    def identify(self, paths: Paths) -> pa.Array:
+        """The text that tells each path from all others."""
+        return last_labels(paths)
+
     def to_state(self) -> dict[str, Any]:
         return {"kind": self.kind, **{f.name: getattr(self, f.name) for f in fields(self)}}
 
@@ -337,6 +341,9 @@ class Delimited(Hierarchy):
             ]
         )
 
+    def identify(self, paths: Paths) -> pa.Array:
+        return path_keys(paths)
+
     def _call(self) -> tuple[str, list[str]]:
         return ".from_delimiter", [repr(self.delimiter)]
 
@@ -353,6 +360,9 @@ class Columns(Hierarchy):
 
     def level_names(self, depth: int) -> list[str]:
         return [*self.ancestors, "code" if "code" not in self.ancestors else "leaf"][:depth]
+
+    def identify(self, paths: Paths) -> pa.Array:
+        return path_keys(paths)
 
     def _call(self) -> tuple[str, list[str]]:
         return ".from_columns", [str(list(self.ancestors))]

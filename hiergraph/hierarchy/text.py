@@ -15,6 +15,8 @@ from hiergraph.frames import Ints, examples
 TEXT = pa.large_string()
 NULL = pa.scalar(None, TEXT)
 EMPTY = pa.scalar("", TEXT)
+# Joins the labels of a path into its key. Printable, since keys are also written into SQL.
+SEPARATOR = "\u241f"
 SPACES = " \t\r\n\u00a0"
 
 
@@ -52,7 +54,7 @@ def distinct_text(column: nw.Series[Any]) -> tuple[Ints, pa.Array, bool]:
     Texts are trimmed, and every kind of blank is null. Two values may share a text, as ``111``
     and ``"111"`` do.
     """
-    index, values = _factorize(column)
+    index, values = factorize(column)
     if isinstance(values, np.ndarray):
         text, numeric = _mixed_text(values, column.name)
     else:
@@ -76,7 +78,8 @@ def without_point_zero(text: pa.Array) -> pa.Array:
 
 def loose(text: pa.Array) -> pa.Array:
     """What is left of a code without its letter case, punctuation and leading zeros."""
-    return pc.utf8_ltrim(pc.replace_substring_regex(pc.utf8_lower(text), r"[^\pL\pN]", ""), "0")
+    bare = pc.replace_substring_regex(pc.utf8_lower(text), rf"[^\pL\pN{SEPARATOR}]", "")
+    return pc.utf8_ltrim(bare, "0")
 
 
 def strings(text: pa.Array) -> list[Any]:
@@ -84,7 +87,8 @@ def strings(text: pa.Array) -> list[Any]:
     return text.to_numpy(zero_copy_only=False).tolist()
 
 
-def _factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
+def factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
+    """Each row's position among the distinct values, and those as an Arrow or object array."""
     native = column.to_native()
     if isinstance(native, pd.Series):
         values = native.array

@@ -8,15 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hiergraph.frames import Floats, Ints
-from hiergraph.hierarchy.text import EMPTY, TEXT, strings
+from hiergraph.hierarchy.text import EMPTY, SEPARATOR, TEXT, strings
 
 if TYPE_CHECKING:
     import networkx as nx
 
 # One array of labels per level, top first; null below the end of a path.
 Paths = list[pa.Array]
-# Joins the labels of a path into its key. Printable, since keys are also written into SQL.
-SEPARATOR = "\u241f"
 ROOT = "(all)"
 
 
@@ -91,7 +89,7 @@ class Tree:
     @cached_property
     def keys(self) -> list[str]:
         """Each node's path as one text; the root's is a lone separator."""
-        return [SEPARATOR, *strings(path_keys(self.paths(np.arange(1, len(self)))))]
+        return [SEPARATOR, *strings(path_keys(self.paths()))]
 
     def lineage(self, nodes: Ints) -> Ints:
         """Shape (n_levels, len(nodes)): each node's ancestors and itself, top first, then -1."""
@@ -103,8 +101,9 @@ class Tree:
             current[here] = self.parent[current[here]]
         return lineage
 
-    def paths(self, nodes: Ints) -> Paths:
-        """The paths that lead to ``nodes``."""
+    def paths(self, nodes: Ints | None = None) -> Paths:
+        """The paths that lead to ``nodes``; by default, to all but the root."""
+        nodes = np.arange(1, len(self)) if nodes is None else nodes
         return [self.labels.take(pa.array(row, mask=row < 0)) for row in self.lineage(nodes)]
 
     def locate(self, paths: Paths) -> tuple[Ints, Ints]:
@@ -121,13 +120,14 @@ class Tree:
             nodes[position] = known[key] if key else 0
         return nodes, unknown
 
-    def extended(self, paths: Paths) -> tuple["Tree", Ints, Ints]:
-        """A tree that also holds ``paths``; in it, the nodes of this tree and of the paths."""
-        own = self.paths(np.arange(1, len(self)))
-        depth = max(len(own), len(paths))
-        padded = [[*p, *[pa.nulls(len(p[0]), TEXT)] * (depth - len(p))] for p in (own, paths)]
+    def union(self, other: "Tree") -> tuple["Tree", Ints, Ints]:
+        """The tree of both trees' paths, and where in it the nodes of each are."""
+        both = [tree.paths() for tree in (self, other)]
+        depth = max(map(len, both))
+        padded = [[*p, *[pa.nulls(len(p[0]), TEXT)] * (depth - len(p))] for p in both]
         tree, nodes = Tree.build([pa.concat_arrays(pair) for pair in zip(*padded, strict=True)])
-        return tree, np.concatenate([[0], nodes[: len(self) - 1]]), nodes[len(self) - 1 :]
+        own, others = (np.concatenate([[0], part]) for part in np.split(nodes, [len(self) - 1]))
+        return tree, own, others
 
     def roll_up(self, own: Floats) -> Floats:
         """Sums over each node and all below it, along the last axis."""

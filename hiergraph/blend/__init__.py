@@ -1,0 +1,1 @@
+"""Target statistics blended down a hierarchy: sums on the nodes of a tree, and a rule."""

@@ -1,0 +1,231 @@
+"""How numbers, counts and classes differ: what is summed, and the scale of an effect.
+
+Every family reduces its sums to a weight and a total per node, whose ratio is the node's mean on
+the target's scale. With an offset, that mean is what the node would show on average rows.
+
+Sums have shape (n_folds, n_outputs or 1, n_nodes).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy.special import logit
+
+from hiergraph.blend.target import Target
+from hiergraph.frames import Floats
+from hiergraph.hierarchy.rows import Term
+
+Sums = dict[str, Floats]
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The rows' target and what goes with it, as arrays or as an engine's expressions.
+
+    ``offsets`` has one entry per output. ``origin`` is any typical value of ``y`` less its offset:
+    a regression's squares are taken about it, so that a large mean costs no precision.
+    """
+
+    target: Target
+    y: Term
+    weight: Term = None
+    exposure: Term = None
+    offsets: Any = None
+    origin: float = 0.0
+
+    def weighted(self, term: Term) -> Term:
+        return term if self.weight is None else self.weight * term
+
+    def centred(self) -> "Observations":
+        """These rows, which are in memory, with their own mean as the origin."""
+        if self.target.task != "regression":
+            return self
+        residual = self.y if self.offsets is None else self.y - self.offsets[0]
+        return replace(self, origin=np.average(residual, weights=self.weight))
+
+
+class Working(NamedTuple):
+    weight: Floats
+    total: Floats
+
+    @property
+    def mean(self) -> Floats:
+        """The mean of all rows, with the node axis kept."""
+        return _ratio(self.total, self.weight)
+
+
+class Regression:
+    """Identity link. Net of an offset, the mean is that of ``y - offset``, moved to that of y."""
+
+    objective = "reg:squarederror"
+    bounds = (-np.inf, np.inf)
+
+    def terms(self, rows: Observations) -> Iterator[tuple[str, Term]]:
+        """What to sum; a name comes once per output."""
+        yield "total", rows.weighted(rows.y)
+        residual = rows.y
+        if rows.offsets is not None:
+            residual = rows.y - rows.offsets[0]
+            yield "residual", rows.weighted(residual)
+        yield "square", rows.weighted((residual - rows.origin) ** 2)
+
+    def squared(self, sums: Sums) -> Working:
+        """The weight and total of the quantity whose squares are summed."""
+        return Working(sums["count"], sums.get("residual", sums["total"]))
+
+    def raw(self, sums: Sums) -> Working:
+        """Weight and total with no offset applied."""
+        weight = sums.get("exposure", sums["count"])
+        return Working(np.broadcast_to(weight, sums["total"].shape), sums["total"])
+
+    def net(self, sums: Sums) -> Working:
+        """Weight and total net of the offset; the mean of all rows is still the raw one."""
+        if "residual" not in sums:
+            return self.raw(sums)
+        shift = _ratio(sums["total"] - sums["residual"], sums["count"])
+        return Working(sums["count"], sums["residual"] + shift * sums["count"])
+
+    def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
+        """Per output, the net sum of squares and its number of rows.
+
+        Both include a few imaginary rows. Without them, a handful of ties among few repeated
+        codes would look like proof that there is no noise.
+        """
+        rows = sums["count"].sum()
+        return np.array([spread * (1 + 0.1 / rows)]), np.array([rows + 0.1])
+
+    def link(self, value: Floats) -> Floats:
+        return value
+
+    def slope(self, value: Floats) -> Floats:
+        """The derivative of the link."""
+        return np.ones_like(value)
+
+    def valid(self, value: Floats) -> Floats:
+        """Blended means, with any rounding past the bounds undone."""
+        return value
+
+    def near(self, value: Floats, moved: Floats) -> Floats:
+        """``moved``, kept from going more than 3/4 of the way from ``value`` to a bound."""
+        low, high = self.bounds
+        return self.valid(np.clip(moved, (value + 3 * low) / 4, (value + 3 * high) / 4))
+
+
+class Count(Regression):
+    """Log link. The mean is observed over expected, times the overall rate per unit of exposure."""
+
+    objective = "count:poisson"
+    bounds = (0.0, np.inf)
+
+    def terms(self, rows: Observations) -> Iterator[tuple[str, Term]]:
+        yield "total", rows.weighted(rows.y)
+        expected = 1.0
+        if rows.exposure is not None:
+            expected = rows.exposure
+            yield "exposure", rows.weighted(expected)
+        if rows.offsets is not None:
+            expected = expected * _exp(rows.offsets[0])
+            yield "expected", rows.weighted(expected)
+        yield "square", rows.weighted(rows.y**2 / (expected + 1e-300))
+
+    def squared(self, sums: Sums) -> Working:
+        return Working(sums.get("expected", self.raw(sums).weight), sums["total"])
+
+    def net(self, sums: Sums) -> Working:
+        expected = self.squared(sums).weight
+        return Working(expected * _ratio(self.raw(sums).weight, expected), sums["total"])
+
+    def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
+        raw, rows = self.raw(sums), sums["count"].sum()
+        spread *= _ratio(self.squared(sums).weight, raw.weight).item()
+        # A Poisson count's variance is its mean; amounts in small units must not be swamped.
+        noise = min(raw.mean.item(), spread / rows)
+        return np.array([spread + 10 * noise]), np.array([rows + 10])
+
+    def link(self, value: Floats) -> Floats:
+        return np.log(value.clip(_TINY))
+
+    def slope(self, value: Floats) -> Floats:
+        return 1 / value.clip(_TINY)
+
+    def valid(self, value: Floats) -> Floats:
+        return value.clip(*self.bounds)
+
+
+class Binary(Count):
+    """Logit link.
+
+    If the offset gives a row the chance p, then ``Σ y (1 - p) / Σ (1 - y) p`` estimates the
+    node's odds ratio (as in Mantel and Haenszel, 1959). So netting only reweights the rows, the
+    mean stays within [0, 1], and a constant offset gives the plain mean.
+    """
+
+    objective = "binary:logistic"
+    bounds = (0.0, 1.0)
+
+    def terms(self, rows: Observations) -> Iterator[tuple[str, Term]]:
+        for output, label in enumerate(rows.target.classes):
+            y = rows.y == label
+            y = y.cast(nw.Int32) if isinstance(y, nw.Expr) else y
+            yield "total", rows.weighted(y)
+            if rows.offsets is not None:
+                chance = 1 / (1 + _exp(rows.offsets[output].clip(-30, 30) * -1))
+                yield "surplus", rows.weighted(y * (1 - chance))
+                yield "shortfall", rows.weighted((1 - y) * chance)
+
+    def net(self, sums: Sums) -> Working:
+        raw = self.raw(sums)
+        if "surplus" not in sums:
+            return raw
+        surplus, shortfall, mean = sums["surplus"], sums["shortfall"], raw.mean
+        positive = surplus * _ratio(raw.total, surplus)
+        negative = shortfall * _ratio(raw.weight - raw.total, shortfall)
+        # Rows that the offset predicts well say less about their code.
+        variance = np.sqrt(_ratio(surplus, raw.weight) * _ratio(shortfall, raw.weight))
+        worth = np.where(variance > 0, variance / (mean * (1 - mean)).clip(_TINY), 1)
+        return Working((positive + negative) * worth, positive * worth)
+
+    def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
+        net = self.net(sums)
+        rows, mean = net.weight.sum(axis=-1).ravel() + 10, net.mean.ravel()
+        return rows * mean * (1 - mean), rows
+
+    def link(self, value: Floats) -> Floats:
+        return logit(value.clip(_TINY, 1 - _TINY))
+
+    def slope(self, value: Floats) -> Floats:
+        return 1 / (value * (1 - value)).clip(_TINY)
+
+
+class Multiclass(Binary):
+    """Each class against the rest, scaled to sum to one; effects add to a softmax's margins."""
+
+    objective = "multi:softprob"
+    link = Count.link
+    slope = Count.slope
+
+    def valid(self, value: Floats) -> Floats:
+        value = value.clip(_TINY, 1)
+        return value / value.sum(axis=-2, keepdims=True)
+
+
+Family = Regression
+FAMILIES = {
+    "regression": Regression(),
+    "count": Count(),
+    "binary": Binary(),
+    "multiclass": Multiclass(),
+}
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    """The ratio of two sums over all nodes, and 0 for 0 / 0."""
+    return top.sum(axis=-1, keepdims=True) / bottom.sum(axis=-1, keepdims=True).clip(1e-300)
+
+
+def _exp(term: Term) -> Term:
+    return term.exp() if isinstance(term, nw.Expr) else np.exp(term)

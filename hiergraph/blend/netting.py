@@ -1,0 +1,94 @@
+"""The model of the other columns, whose margins are the offset that a code's effect is net of."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy.special import logit, softmax
+
+from hiergraph.blend.families import FAMILIES, Observations
+from hiergraph.blend.ledger import Ledger
+from hiergraph.blend.rules import Rule
+from hiergraph.frames import Eager, Floats, float_column, is_number
+from hiergraph.hierarchy.rows import Rows
+from hiergraph.hierarchy.text import factorize
+
+_TREES = {"max_depth": 4, "eta": 0.2, "min_child_weight": 20, "max_bin": 64}
+_STAGES = (20, 20, 20)
+_MOST_CATEGORIES = 63
+
+
+def fit_offsets(
+    frame: Eager, predictors: Sequence[str], seen: Observations, codes: Sequence[Rows]
+) -> Floats:
+    """Shape (n_outputs, n_rows): what the predictors alone say of each row, on the link scale.
+
+    Boosted trees and the codes' effects take turns, each fitting what the other leaves. Trees
+    fitted alone would claim the part of a code's effect that goes with its mix of predictors.
+    """
+    import xgboost as xgb
+
+    task, classes = seen.target.task, seen.target.classes
+    family, scale = FAMILIES[task], 1.0
+    weight = np.ones(len(frame)) if seen.weight is None else seen.weight
+    exposure = 1.0 if seen.exposure is None else seen.exposure
+    y = np.array([seen.y == c for c in classes] if classes else [seen.y], np.float64)
+    mean = (y @ weight / (weight * exposure).sum())[:, None]
+    if task == "regression":
+        # XGBoost works in single precision.
+        scale = np.sqrt(np.average((y[0] - mean[0]) ** 2, weights=weight)) or 1.0
+        y, mean = (y - mean) / scale, 0 * mean
+    label = y.argmax(axis=0) if task == "multiclass" else y[0]
+    settings = {**_TREES, "objective": family.objective}
+    if task == "multiclass":
+        settings["num_class"] = len(y)
+
+    X, kinds = _matrix(frame, predictors, weight)
+    matrix = xgb.QuantileDMatrix(
+        X, label, weight=seen.weight, feature_types=kinds, max_bin=64, enable_categorical=True
+    )
+    margin = np.broadcast_to(family.link(mean), y.shape)
+    effects: list[Any] = [0.0] * len(codes)
+    for stage, rounds in enumerate(_STAGES):
+        for position, rows in enumerate(codes if stage else ()):
+            effects[position] = 0.0
+            offsets = _against_rest(margin * scale + sum(effects), task)
+            effects[position] = _effects(rows, replace(seen, offsets=offsets).centred())
+        fixed = sum(effects) / scale + np.log(np.maximum(exposure, 1e-12))
+        matrix.set_base_margin((margin + fixed).T)
+        trees = xgb.Booster(settings, [matrix])
+        for round_ in range(rounds):
+            trees.update(matrix, round_)
+        margin = trees.predict(matrix, output_margin=True).reshape(len(label), -1).T - fixed
+    return _against_rest(margin * scale, task)
+
+
+def _effects(rows: Rows, seen: Observations) -> Floats:
+    ledger, rule = Ledger.gather(rows, seen), Rule()
+    link = ledger.family.link
+    effect = link(rule.apply(ledger, rule.learn(ledger)).value[0])
+    effect -= link(ledger.family.raw(ledger.sums).mean[0])
+    return effect.take(rows.node, axis=1)
+
+
+def _against_rest(margin: Floats, task: str) -> Floats:
+    """A softmax's margins as the log-odds of each class against the others."""
+    return logit(softmax(margin, axis=0)) if task == "multiclass" else margin
+
+
+def _matrix(frame: Eager, predictors: Sequence[str], weight: Floats) -> tuple[Any, list[str]]:
+    """The predictors as XGBoost's input, and which are quantities ("q") or categories ("c")."""
+    X = np.empty((len(frame), len(predictors)), np.float32)
+    kinds = []
+    for position, name in enumerate(predictors):
+        column: nw.Series[Any] = frame[name]
+        kinds.append("q" if is_number(column.dtype) else "c")
+        if kinds[-1] == "q":
+            X[:, position] = float_column(column).clip(-1e38, 1e38)
+        else:
+            index, _ = factorize(column)
+            rank = np.argsort(np.argsort(-np.bincount(index, weight), kind="stable"))
+            X[:, position] = rank.clip(max=_MOST_CATEGORIES)[index]
+    return X, kinds

@@ -1,0 +1,137 @@
+"""From a caller's frame to a batch: its layout, its predictors, and the graph parts."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import narwhals as nw
+from sklearn.base import clone
+
+from hiergraph.blend import settings
+from hiergraph.blend.encoding import Encoding
+from hiergraph.blend.layout import Layout
+from hiergraph.blend.observations import read_observations
+from hiergraph.blend.training import Batch, CodeColumn
+from hiergraph.frames import Eager, Lazy, column_names, examples, has_names, names_of, require, wrap
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.rows import group_rows
+from hiergraph.predictors import usable_predictors
+
+if TYPE_CHECKING:
+    from hiergraph.blend.encoder import BlendEncoder
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the first batch settles. Embedders and pyramids are fitted, and listed by column."""
+
+    layout: Layout
+    predictors: Sequence[str]
+    netted: Sequence[str]
+    embedders: dict[str, Any]
+    pyramids: dict[str, Any]
+
+    def with_placed(
+        self, frame: Eager | Lazy, encodings: Mapping[str, Encoding], *, labelled: bool = False
+    ) -> "Setup":
+        """With the new codes of ``frame`` placed in the pyramids."""
+        for name, encoding in encodings.items():
+            require(names_of(frame), [*encoding.hierarchy.columns, name])
+        pyramids = {
+            name: deepcopy(pyramid).observe(frame, name, final=labelled)
+            for name, pyramid in self.pyramids.items()
+        }
+        return replace(self, pyramids=pyramids)
+
+
+def first_batch(
+    encoder: "BlendEncoder",
+    X: Any,
+    frame: Eager | Lazy,
+    given: dict[str, Any],
+    fold_roles: list[Any],
+    *,
+    in_parts: bool = False,
+) -> tuple[Setup, Batch]:
+    """Settle everything from one frame. ``given`` holds the target and what goes with it."""
+    settings.check(encoder)
+    columns, lazy = names_of(frame), isinstance(frame, nw.LazyFrame)
+    if not columns:
+        raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
+    sources = settings.code_columns(encoder.codes, columns)
+    seen = read_observations(frame, encoder.task, **given)
+    if seen.offsets is not None and encoder.blend != "bayes":
+        raise ValueError(f"An offset needs blend='bayes': the {encoder.blend} rule never nets.")
+    learned = [name for name, source in sources.items() if not isinstance(source, Hierarchy)]
+    trees = sources | dict.fromkeys(learned, Hierarchy())
+    ancestors = [name for tree in trees.values() for name in tree.columns]
+    roles = [name for name in (*given.values(), *fold_roles, encoder.cv) if isinstance(name, str)]
+    optional = [name for name in roles if name not in trees and name not in ancestors]
+    layout = Layout(columns, ancestors, optional, has_names(X))
+    rows = {name: group_rows(frame, name, tree, None) for name, tree in trees.items()}
+
+    nets = encoder.net and encoder.blend == "bayes" and seen.offsets is None
+    graph = bool(learned) or encoder.embedder is not None
+    if encoder.predictors is not None:
+        predictors = _named_predictors(frame, encoder.predictors, [*trees, given["y"]])
+    elif nets or graph:
+        others = (name for name in columns if name not in {*trees, *ancestors, *roles})
+        predictors = usable_predictors(
+            frame, others, [] if lazy else [r.node for r in rows.values()]
+        )
+    else:
+        predictors = []
+    netted = predictors if nets else []
+    if in_parts:
+        settings.check_mergeable(netted, graph)
+    if netted and lazy:
+        raise ValueError(
+            f"Netting out the predictors {examples(netted)} can't run on a lazy frame. "
+            + settings.NO_NETTING
+        )
+
+    pyramids, embedders, codes = {}, {}, {}
+    weight = given["sample_weight"]
+    for name in trees:
+        if name in learned:
+            pyramids[name] = clone(sources[name]).fit(frame, name, weight, predictors=predictors)
+            trees[name] = pyramids[name].hierarchy_
+            rows[name] = group_rows(frame, name, trees[name])
+        vectors = None
+        if encoder.embedder is not None:
+            embedders[name] = clone(encoder.embedder)
+            vectors = embedders[name].fit_rows(frame, predictors, rows[name], seen.weight)
+        recipe = settings.recipe(encoder, name, trees[name])
+        codes[name] = CodeColumn(trees[name], rows[name], recipe, vectors)
+    return Setup(layout, predictors, netted, embedders, pyramids), Batch(frame, seen, codes, netted)
+
+
+def next_batch(
+    encoder: "BlendEncoder", setup: Setup, X: Any, given: dict[str, Any]
+) -> tuple[Setup, Batch]:
+    """A further batch under what the first one settled."""
+    settings.check_mergeable(setup.netted, learns_graph=False)
+    frame, _ = setup.layout.aligned(wrap(X)[0], has_names(X))
+    seen = read_observations(frame, encoder.task, **given)
+    setup, codes = setup.with_placed(frame, encoder.encodings_, labelled=True), {}
+    for name, encoding in encoder.encodings_.items():
+        tree = setup.pyramids[name].hierarchy_ if name in setup.pyramids else encoding.hierarchy
+        rows, vectors = group_rows(frame, name, tree, encoding.spellings), None
+        if name in setup.embedders:
+            vectors = setup.embedders[name].node_vectors(frame, rows, seen.weight)
+        codes[name] = CodeColumn(tree, rows, encoding.recipe, vectors)
+    return setup, Batch(frame, seen, codes, [])
+
+
+def _named_predictors(frame: Eager | Lazy, given: Any, barred: list[Any]) -> list[str]:
+    names = list(dict.fromkeys(column_names(given, names_of(frame))))
+    if clash := [name for name in barred if isinstance(name, str) and name in names]:
+        raise ValueError(
+            f"Column {examples(clash)} is a code or the target, so it is no predictor."
+        )
+    if unusable := set(names).difference(usable_predictors(frame.lazy(), names)):
+        raise TypeError(
+            f"Predictor {examples(sorted(unusable))} holds neither numbers, dates nor labels."
+        )
+    return names

@@ -1,0 +1,134 @@
+"""From one batch of labelled rows to encodings, and to those rows' cross-fitted values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hiergraph.blend.encoding import Encoding, Recipe
+from hiergraph.blend.families import Observations
+from hiergraph.blend.folds import Splits
+from hiergraph.blend.ledger import Ledger
+from hiergraph.blend.netting import fit_offsets
+from hiergraph.frames import Floats, Ints
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.rows import Folds, Rows
+
+# A code with more of the rows than this is no example of a new code.
+_LARGEST_HIDDEN = 0.05
+_NO_ROWS = (
+    "Cross-fitting needs rows in at least two folds, and one fold holds them all "
+    "(one sample, one group or one fold label). Give more of them, or call fit."
+)
+
+
+@dataclass(frozen=True)
+class CodeColumn:
+    """A code column of the batch, grouped, with its graph vectors if there are any."""
+
+    hierarchy: Hierarchy
+    rows: Rows
+    recipe: Recipe
+    vectors: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """``netted`` names the predictors to net out."""
+
+    frame: Any
+    seen: Observations
+    codes: Mapping[str, CodeColumn]
+    netted: Sequence[str]
+
+    def ledgers(self, folds: Folds | None = None) -> dict[str, Ledger]:
+        seen, rows = self.seen, {name: code.rows for name, code in self.codes.items()}
+        if self.netted:
+            offsets = fit_offsets(self.frame, self.netted, seen, list(rows.values()))
+            seen = replace(seen, offsets=offsets).centred()
+        return {name: Ledger.gather(grouped, seen, folds) for name, grouped in rows.items()}
+
+    def fit(self, ledgers: Mapping[str, Ledger]) -> dict[str, Encoding]:
+        return {
+            name: Encoding(
+                name, c.hierarchy, c.rows.spellings, c.recipe, ledgers[name].whole(), c.vectors
+            ).learned()
+            for name, c in self.codes.items()
+        }
+
+    def refit_by_split(
+        self, splits: Splits, encodings: Mapping[str, Encoding]
+    ) -> dict[str, Floats]:
+        """Cross-fitted columns when training rows are not simply all the others, as in time.
+
+        Everything that sees a target is learned anew from each split's training rows.
+        """
+        size = len(self.frame)
+        values = {
+            name: np.repeat(_without_past(encoding)[:, None], size, axis=1)
+            for name, encoding in encodings.items()
+        }
+        for train, test in splits:
+            weight = self.seen.weighted(np.bincount(train, minlength=size).astype(np.float64))
+            if weight.any():
+                past = replace(self, seen=replace(self.seen, weight=weight).centred())
+                for name, fitted in past.fit(past.ledgers()).items():
+                    values[name][:, test] = fitted.lookup[:, 0, self.codes[name].rows.node[test]]
+        return values
+
+
+class CrossFit:
+    """A code column's outputs by fold and node, each fold's from the other folds' sums.
+
+    Two things make these values better lessons for a model that also sees other columns. ``hide``
+    is the share of codes that each fold treats as new, so that the model meets new codes.
+    ``jitter`` adds noise, in standard errors, so that it can't tell codes and folds apart by their
+    exact values and learn those by heart.
+    """
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        ledger: Ledger,
+        rng: np.random.Generator,
+        hide: float,
+        jitter: float,
+    ) -> None:
+        others = ledger.out_of_fold()
+        count = others.sums["count"]
+        if not count.any(axis=-1).all():
+            raise ValueError(_NO_ROWS)
+        shown: Any = True
+        if hide:
+            large = count > _LARGEST_HIDDEN * count.sum(axis=-1, keepdims=True)
+            shown = large | (rng.random(count.shape) >= hide)
+            shown |= ~(count * shown).any(axis=-1, keepdims=True)
+            others = replace(
+                others, sums={name: sums * shown for name, sums in others.sums.items()}
+            )
+        blend, value = encoding.blend(others)
+        self.columns = encoding.columns(others, blend, value)
+        self.family, self.rng, self.spread = ledger.family, rng, None
+        if jitter and blend.variance is not None and encoding.recipe.output == "value":
+            self.spread = jitter * np.sqrt(blend.variance) * (others.sums["count"] > 0)
+
+    def at(self, cells: Ints) -> Floats:
+        """Shape (n_columns, len(cells)), for positions among the flattened folds and nodes."""
+        table = np.array([column.ravel() for column in self.columns.values()])
+        values = table.take(cells, axis=1)
+        if self.spread is not None:
+            spread = self.spread.swapaxes(0, 1).reshape(self.spread.shape[1], -1).take(cells, 1)
+            own = values[: len(spread)]
+            own[:] = self.family.near(own, own + spread * self.rng.standard_normal(own.shape))
+        return values
+
+
+def _without_past(encoding: Encoding) -> Floats:
+    """The outputs for rows that no split tests: a zero effect, on no mean, from no rows."""
+    target = encoding.ledger.target
+    neutral = {"binary": 0.5, "count": 1.0, "multiclass": 1 / len(target.suffixes)}
+    value = neutral.get(target.task, 0.0) if encoding.recipe.output == "value" else 0.0
+    return np.array(
+        [0.0 if s.endswith(("_se", "_count", "_level")) else value for s in encoding.suffixes]
+    )

@@ -1,0 +1,247 @@
+"""`GraphEmbedder`: a vector for each code from the rows that carry it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from hiergraph.frames import (
+    Eager,
+    Floats,
+    Lazy,
+    eager,
+    generator,
+    names_of,
+    numbers,
+    paired,
+    require,
+    wrap,
+)
+from hiergraph.graph.features import Flagged, Ranked, fit_scalers
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.kinds import code_frame
+from hiergraph.hierarchy.rows import Rows, Term, group_rows
+from hiergraph.hierarchy.text import Spelling, strings
+from hiergraph.predictors import usable_predictors
+from hiergraph.storage import State
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+
+class GraphEmbedder(BaseEstimator):
+    """Deep Graph Infomax on the graph that joins each row to its code. It never sees a target.
+
+    Rows carry the features and codes carry nothing, so a code that training never saw gets its
+    vector from its own rows, with no refit. Only :meth:`fit` and :meth:`graph` need torch.
+
+    Parameters
+    ----------
+    dimensions, epochs, learning_rate
+        The vectors' length, and the steps and rate of Adam.
+    prior_rows : int
+        Each code is given this many average rows beside its own, which shrinks a small code's mean.
+    device : str
+        Where to train, as torch names it. A GPU gives the same vectors up to rounding.
+    random_state : int or None
+        Seeds the weights and corruptions. The order of the rows does not matter.
+
+    Attributes
+    ----------
+    predictors_ : list of str
+        The columns read: all but ids and free text.
+    loss_curve_ : ndarray of shape (epochs,)
+        A model that has learned nothing scores ``2 log 2``.
+
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"amount": [1.0, 2.0, 8.0, 9.0], "urban": ["y", "y", "n", "y"]})
+    >>> embedder = GraphEmbedder(dimensions=2).fit(loans, ["a", "a", "b", "b"])
+    >>> embedder.embed(loans, ["a", "a", "new", "new"]).index.tolist()
+    ['a', 'new']
+    """
+
+    def __init__(
+        self,
+        dimensions: int = 8,
+        epochs: int = 100,
+        *,
+        learning_rate: float = 0.01,
+        prior_rows: int = 5,
+        device: str = "cpu",
+        random_state: int | None = 0,
+    ) -> None:
+        self.dimensions = dimensions
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.prior_rows = prior_rows
+        self.device = device
+        self.random_state = random_state
+
+    def fit(
+        self, features: Any, codes: Any, sample_weight: Any = None, *, predictors: Any = None
+    ) -> Self:
+        """Train on a table of ``features`` and each row's code.
+
+        ``codes`` and ``sample_weight`` are array-like, or name columns of ``features``, as they
+        must for a lazy frame. ``predictors`` chooses the columns to read.
+        """
+        frame, rows, weight = _grouped(features, codes, sample_weight)
+        if predictors is None:
+            roles = [name for name in (codes, sample_weight) if isinstance(name, str)]
+            others = (name for name in names_of(frame) if name not in roles)
+            nodes = [] if isinstance(frame, nw.LazyFrame) else [rows.node]
+            predictors = usable_predictors(frame, others, nodes)
+        self.fit_rows(frame, predictors, rows, weight)
+        return self
+
+    def embed(self, features: Any, codes: Any, sample_weight: Any = None) -> pd.DataFrame:
+        """One vector per distinct code, from its rows here; indexed by the code as text, sorted.
+
+        Blank codes share the index ``""``.
+        """
+        check_is_fitted(self)
+        frame, rows, weight = _grouped(features, codes, sample_weight, self._spellings[-1:])
+        vectors = self.node_vectors(frame, rows, weight).T
+        index = pd.Index(strings(rows.tree.labels), name="code", dtype=str)
+        names = [f"dim_{i}" for i in range(vectors.shape[1])]
+        return pd.DataFrame(vectors, index, names).dropna().sort_index()
+
+    def discriminate(self, features: Any, codes: Any) -> pd.Series:
+        """Per code, the discriminator's log-odds that its rows are a real code's, not shuffled."""
+        return self.embed(features, codes) @ self._weights["critic"]
+
+    def graph(self, features: Any, codes: Any) -> "HeteroData":
+        """The bipartite graph, with edges ``("row", "has", "code")``.
+
+        ``graph["row"].x`` holds the scaled features of the rows, then the ``prior_rows`` of each
+        code. ``graph["code"].label`` lists the codes.
+        """
+        from hiergraph.graph.infomax import bipartite_graph
+
+        check_is_fitted(self)
+        frame, rows, _ = _grouped(eager(features, "The graph").to_native(), codes, None)
+        x = (np.column_stack(list(self._terms(frame))) - self._centre) / self._scale
+        return bipartite_graph(x, rows.node - 1, strings(rows.tree.labels)[1:], self.prior_rows)
+
+    def fit_rows(
+        self, frame: Eager | Lazy, predictors: Sequence[str], rows: Rows, weight: Term
+    ) -> Floats:
+        """Train on rows that are already grouped, and return their :meth:`node_vectors`."""
+        from hiergraph.graph.infomax import train
+
+        for name, low in {"dimensions": 1, "epochs": 1, "prior_rows": 0}.items():
+            if not isinstance(value := getattr(self, name), Integral) or int(value) < low:
+                raise ValueError(f"{name} must be a whole number from {low}, not {value!r}.")
+        if not len(predictors):
+            raise ValueError(
+                "The graph describes a code by the other columns, and there are none (ids and "
+                "free text do not count). Add some, or name them in predictors=."
+            )
+        require(names_of(frame), predictors)
+        self._scalers = fit_scalers(frame, list(predictors), weight)
+        self.predictors_ = list(predictors)
+
+        def terms() -> Iterator[Term]:
+            yield weight
+            for term in self._terms(frame):
+                weighted = term if weight is None else term * weight
+                yield from (weighted, weighted * term)
+
+        sums = rows.sum(terms())[:, 0]
+        count, totals, squares = sums[0], sums[1::2], sums[2::2]
+        used = count > 0
+        if used.sum() < 2:
+            raise ValueError(f"The graph is too small: it needs two codes, and has {used.sum()}.")
+        self._centre = totals.sum(axis=1) / count.sum()
+        variance = squares.sum(axis=1) / count.sum() - self._centre**2
+        # A constant feature stays zero, whatever later rows hold.
+        self._scale = np.where(variance > 1e-12, np.sqrt(variance.clip(0)), np.inf)
+        self._spellings = rows.spellings
+        self._weights = train(
+            np.ascontiguousarray(self._means(count, totals).T[used]),
+            np.sqrt(count[used]) / (count[used] + self.prior_rows),
+            dimensions=self.dimensions,
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            device=self.device,
+            seed=int(generator(self.random_state).integers(2**31)),
+        )
+        self.loss_curve_ = self._weights["loss"]
+        return self._vectors(count, totals)
+
+    def node_vectors(self, frame: Eager | Lazy, rows: Rows, weight: Term = None) -> Floats:
+        """Shape (dimensions, n_nodes); NaN for a node with no rows of its own."""
+        require(names_of(frame), self.predictors_)
+        terms = (term if weight is None else term * weight for term in self._terms(frame))
+        sums = rows.sum(chain([weight], terms))[:, 0]
+        return self._vectors(sums[0], sums[1:])
+
+    def to_state(self) -> State:
+        params = self.get_params() | {"device": "cpu"}
+        if not isinstance(self.random_state, Integral):
+            params["random_state"] = None
+        if not hasattr(self, "predictors_"):
+            return {"params": params}
+        return {
+            "params": params,
+            "scalers": [asdict(scaler) for scaler in self._scalers],
+            "centre": self._centre,
+            "scale": self._scale,
+            "spellings": [asdict(spelling) for spelling in self._spellings],
+            "weights": self._weights,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        embedder = cls(**state["params"])
+        if "weights" in state:
+            embedder._scalers = [
+                (Ranked if "knots" in s else Flagged)(**s) for s in state["scalers"]
+            ]
+            embedder._centre, embedder._scale = state["centre"], state["scale"]
+            embedder._spellings = tuple(Spelling(**spelling) for spelling in state["spellings"])
+            embedder._weights = state["weights"]
+            embedder.predictors_ = [scaler.column for scaler in embedder._scalers]
+            embedder.loss_curve_ = state["weights"]["loss"]
+        return embedder
+
+    def _terms(self, frame: Eager | Lazy) -> Iterator[Term]:
+        for scaler in self._scalers:
+            yield from scaler.terms(frame)
+
+    def _means(self, count: Floats, totals: Floats) -> Floats:
+        """Shape (n_features, n_nodes): the standardised means, with the prior rows; NaN if none."""
+        rows = np.where(count > 0, count + self.prior_rows, np.nan)
+        return (totals - count * self._centre[:, None]) / self._scale[:, None] / rows
+
+    def _vectors(self, count: Floats, totals: Floats) -> Floats:
+        weights = self._weights
+        return np.tanh(weights["weight"] @ self._means(count, totals) + weights["bias"][:, None])
+
+
+def _grouped(
+    features: Any, codes: Any, weight: Any, known: Sequence[Spelling] | None = None
+) -> tuple[Eager | Lazy, Rows, Term]:
+    """The features as a frame, its rows grouped by their flat code, and their weights."""
+    frame, _ = wrap(features)
+    if isinstance(frame, nw.LazyFrame):
+        if not isinstance(codes, str) or not isinstance(weight, str | None):
+            raise TypeError("A lazy frame has no row order, so codes must name a column of it.")
+        weight = None if weight is None else nw.col(weight)
+    elif weight is not None:
+        weight = numbers(paired(frame, weight, "sample_weight"), "sample_weight", nonnegative=True)
+    if isinstance(codes, str):
+        require(names_of(frame), [codes])
+        return frame, group_rows(frame, codes, Hierarchy(), known), weight
+    assert isinstance(frame, nw.DataFrame)
+    if isinstance(codes, pd.Series | pd.DataFrame) or np.shape(codes) != (len(frame),):
+        codes = paired(frame, codes, "codes")
+    return frame, group_rows(wrap(code_frame(codes))[0], "code", Hierarchy(), known), weight

@@ -1,0 +1,143 @@
+"""Any table as row features of one scale: ranks for numbers, flags for categories and blanks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from hiergraph.frames import Eager, Floats, Lazy, as_number, float_column, is_number
+from hiergraph.hierarchy.rows import Term, collected
+from hiergraph.hierarchy.text import SPACES, factorize
+
+_LEVELS = np.linspace(0, 1, 17)
+_MOST_CATEGORIES = 24
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A number as its approximate rank, from -1/2 to 1/2; a blank is 0 and, if seen, flagged."""
+
+    column: str
+    knots: list[float]
+    ranks: list[float]
+    flagged: bool
+
+    @classmethod
+    def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> "Ranked":
+        if isinstance(frame, nw.LazyFrame):
+            values = frame.select(x=_finite(frame, column))
+            x = nw.col("x")
+            asked = {str(i): x.quantile(float(q), "linear") for i, q in enumerate(_LEVELS)}
+            *found, blanks = collected(values.select(**asked, blanks=x.null_count())).row(0)
+            quantiles = np.array([q for q in found if q is not None])
+        else:
+            numbers = float_column(frame[column])
+            blank = np.isnan(numbers)
+            blanks = (blank if weight is None else blank & (weight > 0)).any()
+            quantiles = _quantiles(numbers, weight, blank)
+        # Tied quantiles are one knot, at the middle of their ranks.
+        knots, index = np.unique(quantiles, return_inverse=True)
+        ranks = np.bincount(index, _LEVELS[: len(index)]) / np.bincount(index) - 0.5
+        return cls(column, knots.tolist(), ranks.tolist(), bool(blanks))
+
+    def terms(self, frame: Eager | Lazy) -> Iterator[Term]:
+        knots, ranks = self.knots or [0.0], self.ranks or [0.0]
+        if isinstance(frame, nw.LazyFrame):
+            x = _finite(frame, self.column)
+            rank = x * 0.0 + ranks[0]
+            for (low, high), (below, above) in zip(pairwise(knots), pairwise(ranks), strict=True):
+                rank += (x.clip(low, high) - low) * ((above - below) / (high - low))
+            yield rank.fill_null(0.0)
+            blank: Any = x.is_null().cast(nw.Float64)
+        else:
+            numbers = float_column(frame[self.column])
+            blank = np.isnan(numbers)
+            scaled = np.interp(numbers, knots, ranks)
+            scaled[blank] = 0
+            yield scaled
+        if self.flagged:
+            yield blank
+
+
+@dataclass(frozen=True)
+class Flagged:
+    """One flag for each of the commonest categories; a blank is the category ``""``."""
+
+    column: str
+    categories: list[str]
+
+    @classmethod
+    def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> "Flagged":
+        if isinstance(frame, nw.LazyFrame):
+            counts = frame.select(x=_label(column)).group_by("x").agg(n=nw.len())
+            found = collected(
+                counts.sort("n", "x", descending=[True, False]).head(_MOST_CATEGORIES)
+            )
+            return cls(column, found["x"].to_list())
+        index, labels = _labels(frame, column)
+        size = np.bincount(index, weight, len(labels))
+        common = np.argsort(-size, kind="stable")[:_MOST_CATEGORIES]
+        return cls(column, labels[common[size[common] > 0]].tolist())
+
+    def terms(self, frame: Eager | Lazy) -> Iterator[Term]:
+        if isinstance(frame, nw.LazyFrame):
+            yield from ((_label(self.column) == c).cast(nw.Float64) for c in self.categories)
+        else:
+            index, labels = _labels(frame, self.column)
+            yield from ((labels == category)[index] for category in self.categories)
+
+
+Scaler = Ranked | Flagged
+
+
+def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> list[Scaler]:
+    """How to turn each column into features."""
+    if weight is not None and isinstance(frame, nw.LazyFrame):
+        raise ValueError(
+            "The graph can't rank weighted rows on a lazy frame. Leave the weights out, or collect."
+        )
+    schema = frame.select(columns).collect_schema()
+    return [(Ranked if is_number(schema[c]) else Flagged).fit(frame, c, weight) for c in columns]
+
+
+def _quantiles(numbers: Floats, weight: Floats | None, blank: Any) -> Floats:
+    """Linear quantiles, as if each row stood there as often as its weight."""
+    if weight is None:
+        ordered = np.sort(numbers)[: len(numbers) - np.count_nonzero(blank)]
+        place = _LEVELS * (len(ordered) - 1)
+        low, high = np.floor(place).astype(int), np.ceil(place).astype(int)
+    else:
+        kept = np.flatnonzero(~blank & (weight > 0))
+        kept = kept[np.argsort(numbers[kept])]
+        # Weights below 1 are shares, not repeats; only their proportions can matter.
+        repeats = weight[kept] / weight[kept].min(initial=1)
+        ordered, ends = numbers[kept], np.cumsum(repeats)
+        place = _LEVELS * (repeats.sum() - 1)
+        low, high = ends.searchsorted([np.floor(place), np.ceil(place)], "right").clip(
+            0, len(kept) - 1
+        )
+    if not len(ordered):
+        return ordered
+    return ordered[low] + (ordered[high] - ordered[low]) * (place % 1)
+
+
+def _finite(frame: Lazy, column: str) -> nw.Expr:
+    x = as_number(nw.col(column), frame.collect_schema()[column])
+    return nw.when(x.is_finite()).then(x)
+
+
+def _label(column: str) -> nw.Expr:
+    return nw.col(column).cast(nw.String).str.strip_chars(SPACES).fill_null("")
+
+
+def _labels(frame: Eager, column: str) -> tuple[Any, Any]:
+    """Each row's position among the sorted labels, and those."""
+    index, values = factorize(frame[column])
+    values = pd.Series(values.to_pandas() if hasattr(values, "to_pandas") else values, dtype=object)
+    text = values.where(values.notna(), "").astype(str).str.strip(SPACES)
+    labels, position = np.unique(text.to_numpy(object), return_inverse=True)
+    return position[index], labels

@@ -1,0 +1,103 @@
+"""Deep Graph Infomax (Veličković et al., 2019) on the graph of rows and codes. Needs torch."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+from torch_geometric.data import HeteroData
+from torch_geometric.nn import DeepGraphInfomax, SAGEConv
+
+from hiergraph.frames import Floats, Ints
+
+EDGE = ("row", "has", "code")
+
+
+class CodeEncoder(torch.nn.Module):
+    """One mean-aggregating GraphSAGE layer with tanh. Codes carry nothing of their own."""
+
+    def __init__(self, n_features: int, dimensions: int) -> None:
+        super().__init__()
+        self.conv = SAGEConv((n_features, 1), dimensions, root_weight=False)
+
+    def forward(self, means: Tensor) -> Tensor:
+        """From each code's aggregated rows (n_codes, n_features) to (n_codes, dimensions)."""
+        return self.conv.lin_l(means).tanh()
+
+    def pass_messages(self, graph: HeteroData) -> Tensor:
+        """The same from the graph itself, which costs a pass over every row."""
+        size = (graph["row"].num_nodes, graph["code"].num_nodes)
+        return self.conv((graph["row"].x, None), graph[EDGE].edge_index, size=size).tanh()
+
+    def reset_parameters(self) -> None:
+        self.conv.reset_parameters()
+
+
+class Infomax(DeepGraphInfomax):
+    def loss(self, pos_z: Tensor, neg_z: Tensor, summary: Tensor) -> Tensor:
+        """From logits, so that a confidently wrong score still has a gradient."""
+        real, corrupted = (self.discriminate(z, summary, sigmoid=False) for z in (pos_z, neg_z))
+        return softplus(-real).mean() + softplus(corrupted).mean()
+
+
+def bipartite_graph(features: Floats, code: Ints, codes: list[str], blanks: int) -> HeteroData:
+    """Rows with ``features`` and an edge to their ``code``, then ``blanks`` zero rows a code."""
+    padding = np.repeat(np.arange(len(codes)), blanks)
+    graph = HeteroData()
+    x = np.vstack([features, np.zeros((len(padding), features.shape[1]))])
+    graph["row"].x = torch.from_numpy(x)
+    graph["code"].num_nodes, graph["code"].label = len(codes), codes
+    graph[EDGE].edge_index = torch.from_numpy(
+        np.stack([np.arange(len(x)), np.append(code, padding)])
+    )
+    return graph
+
+
+def train(
+    means: Floats,
+    noise: Floats,
+    *,
+    dimensions: int,
+    epochs: int,
+    learning_rate: float,
+    device: str,
+    seed: int,
+) -> dict[str, Floats]:
+    """The weights of a model trained on the codes' mean features, and its loss by epoch.
+
+    A mean followed by a linear map is a linear map of the mean, so the rows are aggregated once,
+    not in every epoch. Shuffling each feature over the rows would leave a code's mean close to
+    normal with the standard deviation ``noise``, so corruptions are drawn as that.
+    """
+    real = torch.as_tensor(means, device=device)
+    # Sorted, since a corruption depends on nothing but a code's size: row order can't matter.
+    scale = torch.as_tensor(np.sort(noise)[:, None], device=device)
+    rng = np.random.default_rng(seed)
+    pool = torch.as_tensor(rng.standard_normal((len(means) + 4096, means.shape[1])), device=device)
+    starts = iter(rng.integers(4096, size=epochs).tolist())
+
+    def corrupt(_: Tensor) -> Tensor:
+        start = next(starts)
+        return pool[start : start + len(means)] * scale
+
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        encoder = CodeEncoder(means.shape[1], dimensions)
+        model = Infomax(dimensions, encoder, lambda z, _: z.mean(dim=0).sigmoid(), corrupt)
+        model.to(device, torch.float64)
+        optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=real.is_cpu or None)
+        losses = []
+        for _ in range(epochs):
+            optimizer.zero_grad()
+            loss = model.loss(*model(real))
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.detach())
+    layer = encoder.conv.lin_l
+    critic = model.weight @ encoder(real).mean(dim=0).sigmoid()
+    learned = {
+        "weight": layer.weight,
+        "bias": layer.bias,
+        "critic": critic,
+        "loss": torch.stack(losses),
+    }
+    return {name: tensor.detach().cpu().numpy() for name, tensor in learned.items()}

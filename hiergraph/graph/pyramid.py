@@ -1,0 +1,233 @@
+"""`KMeansPyramid`: a hierarchy clustered from code vectors."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from hiergraph.frames import Floats, Ints, examples, generator, wrap
+from hiergraph.graph.embedder import GraphEmbedder
+from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.kinds import Table, code_frame
+from hiergraph.storage import State
+
+_LADDER_STEP, _LADDER_TOP = 4, 1024
+_SILHOUETTE_SAMPLE = 2000
+
+
+class KMeansPyramid(BaseEstimator):
+    """Nested k-means clusters of code vectors; stands wherever a :class:`Hierarchy` does.
+
+    The finest level clusters the codes, and each coarser one the centres of the level below,
+    weighted by their codes. In a :class:`BlendEncoder` the pyramid is learned anew at each fit.
+
+    Parameters
+    ----------
+    sizes : list of int, or Hierarchy, optional
+        The number of clusters per level, in any order; or a hierarchy whose level sizes on these
+        codes to copy. By default each level has a quarter of the one below, from at most 1,024.
+        A size above the number of distinct vectors is lowered, with a warning.
+    embedder : GraphEmbedder or DataFrame, optional
+        What learns the vectors, or the vectors themselves, indexed by code.
+    random_state : int or None
+
+    Attributes
+    ----------
+    hierarchy_ : Hierarchy
+        The tree, as a table of codes and clusters.
+    sizes_ : list of int
+        Finest first.
+    silhouettes_ : Series indexed by size
+        Of at most 2,000 codes; NaN where it is undefined.
+    vectors_ : DataFrame indexed by code
+    embedder_ : GraphEmbedder or None
+
+    Examples
+    --------
+    >>> vectors = pd.DataFrame({"x": [0.0, 0.1, 5.0, 5.1]}, index=["a", "b", "c", "d"])
+    >>> KMeansPyramid([2], embedder=vectors).fit().clusters()[2].tolist()
+    [0, 0, 1, 1]
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int] | Hierarchy | None = None,
+        embedder: Any = None,
+        *,
+        random_state: int | None = 0,
+    ) -> None:
+        self.sizes = sizes
+        self.embedder = embedder
+        self.random_state = random_state
+
+    def fit(
+        self,
+        features: Any = None,
+        codes: Any = None,
+        sample_weight: Any = None,
+        *,
+        predictors: Any = None,
+    ) -> Self:
+        """Learn the vectors as :meth:`GraphEmbedder.fit` does, unless given, and cluster them."""
+        from sklearn.metrics import pairwise_distances, silhouette_score
+
+        if isinstance(self.embedder, pd.DataFrame):
+            self.embedder_, vectors = None, _given_vectors(self.embedder)
+        elif features is None or codes is None:
+            raise ValueError("Pass features and codes, or a frame of vectors as embedder=.")
+        else:
+            embedder = self.embedder or GraphEmbedder(random_state=self.random_state)
+            self.embedder_ = clone(embedder).fit(
+                features, codes, sample_weight, predictors=predictors
+            )
+            vectors = self.embedder_.embed(features, codes, sample_weight)
+        vectors = vectors.drop("", errors="ignore")
+        points, rng = vectors.to_numpy(), generator(self.random_state)
+        self.sizes_ = self._resolved_sizes(vectors, features, codes)
+        assignments, weight = [], np.ones(len(points))
+        for size in self.sizes_:
+            cluster, points = _kmeans(points, weight, size, int(rng.integers(2**31)))
+            if not assignments:
+                self._centres = points
+            assignments.append(cluster)
+            weight = np.bincount(cluster, weight)
+        self._above, self._final = assignments[1:], set(vectors.index)
+        self._place(vectors, assignments[0])
+
+        sample = rng.permutation(len(vectors))[:_SILHOUETTE_SAMPLE]
+        distances = pairwise_distances(vectors.to_numpy()[sample])
+        scores = [
+            silhouette_score(distances, labels, metric="precomputed")
+            if 1 < len(set(labels)) < len(labels)
+            else np.nan
+            for labels in self.clusters().to_numpy()[sample].T
+        ]
+        self.silhouettes_ = pd.Series(scores, self.sizes_, name="silhouette")
+        return self
+
+    def observe(self, features: Any, codes: Any, *, final: bool = False) -> Self:
+        """Place the codes that :meth:`fit` did not see at their nearest centre, by their rows here.
+
+        A later call places them again, unless this one is ``final``. With given vectors there is
+        nothing to do.
+        """
+        from sklearn.metrics import pairwise_distances_argmin
+
+        check_is_fitted(self)
+        if self.embedder_ is not None:
+            new = self.embedder_.embed(features, codes).drop([*self._final, ""], errors="ignore")
+            if len(new):
+                kept = ~self.vectors_.index.isin(new.index)
+                nearest = pairwise_distances_argmin(new.to_numpy(), self._centres)
+                self._place(
+                    pd.concat([self.vectors_[kept], new]), np.append(self._finest[kept], nearest)
+                )
+                self._final.update(new.index if final else ())
+        return self
+
+    def clusters(self) -> pd.DataFrame:
+        """Each code's cluster number, with one column per level, named by its size."""
+        check_is_fitted(self)
+        levels = [self._finest]
+        for above in self._above:
+            levels.append(above[levels[-1]])
+        return pd.DataFrame(dict(zip(self.sizes_, levels, strict=True)), self.vectors_.index)
+
+    def table(self) -> pd.DataFrame:
+        """The columns ``child`` and ``parent``, as :meth:`Hierarchy.from_table` reads them."""
+        check_is_fitted(self)
+        return pd.DataFrame({"child": self.hierarchy_.children, "parent": self.hierarchy_.parents})
+
+    def to_state(self) -> State:
+        learner = self.embedder if isinstance(self.embedder, GraphEmbedder) else None
+        copied = isinstance(self.sizes, Hierarchy)
+        return {
+            "sizes": None if self.sizes is None or copied else list(self.sizes),  # type: ignore[arg-type]
+            "sizes_of": self.sizes.to_state() if isinstance(self.sizes, Hierarchy) else None,
+            "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
+            "own_embedder": learner is not None,
+            "embedder": self.embedder_ and self.embedder_.to_state(),
+            "codes": self.vectors_.index.tolist(),
+            "final": self.vectors_.index.isin(self._final),
+            "vectors": self.vectors_.to_numpy(),
+            "finest": self._finest,
+            "above": self._above,
+            "centres": self._centres,
+            "level_sizes": self.sizes_,
+            "silhouettes": self.silhouettes_.to_numpy(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        index = pd.Index(state["codes"], name="code", dtype=str)
+        vectors = pd.DataFrame(state["vectors"], index).add_prefix("dim_")
+        fitted = state["embedder"] and GraphEmbedder.from_state(state["embedder"])
+        sizes = Hierarchy.from_state(state["sizes_of"]) if state["sizes_of"] else state["sizes"]
+        embedder = vectors if fitted is None else clone(fitted) if state["own_embedder"] else None
+        pyramid = cls(sizes, embedder, random_state=state["random_state"])
+        pyramid.embedder_, pyramid.sizes_ = fitted, state["level_sizes"]
+        pyramid._above, pyramid._centres = state["above"], state["centres"]
+        pyramid._final = set(index[state["final"]])
+        pyramid.silhouettes_ = pd.Series(state["silhouettes"], pyramid.sizes_, name="silhouette")
+        pyramid._place(vectors, state["finest"])
+        return pyramid
+
+    def _place(self, vectors: pd.DataFrame, finest: Ints) -> None:
+        self.vectors_, self._finest = vectors, finest
+        children, parents = vectors.index.tolist(), []
+        for size, cluster in zip(self.sizes_, [finest, *self._above], strict=True):
+            names = [f"cluster {number} of {size}" for number in range(size)]
+            parents += [names[number] for number in cluster]
+            children += names
+        self.hierarchy_ = Table(tuple(children), (*parents, *[None] * self.sizes_[-1]))
+
+    def _resolved_sizes(self, vectors: pd.DataFrame, features: Any, codes: Any) -> list[int]:
+        distinct = len(vectors.drop_duplicates())
+        if not distinct:
+            raise ValueError("There are no codes to cluster: every code is blank.")
+        sizes: Any = self.sizes
+        if sizes is None:
+            sizes = [max(min(distinct // _LADDER_STEP, _LADDER_TOP), 1)]
+            while sizes[-1] >= 2 * _LADDER_STEP:
+                sizes.append(sizes[-1] // _LADDER_STEP)
+        elif isinstance(sizes, Hierarchy):
+            frame = features if sizes.columns else code_frame(vectors.index.tolist())
+            read = sizes.read(wrap(frame)[0], codes if sizes.columns else "code")  # type: ignore[arg-type]
+            levels = Tree.build(read.paths)[0].levels
+            sizes = [len(level.parent) for level in levels[:-1] or levels]
+        if not len(sizes) or any(not isinstance(n, Integral) or int(n) < 1 for n in sizes):
+            raise ValueError(f"sizes are numbers of clusters, such as [100, 10], not {sizes!r}.")
+        if max(sizes) > distinct:
+            warnings.warn(
+                f"There are only {distinct} distinct code vectors, so the size(s) "
+                f"{examples(n for n in sizes if n > distinct)} are lowered to that.",
+                stacklevel=3,
+            )
+        return sorted({min(int(size), distinct) for size in sizes}, reverse=True)
+
+
+def _given_vectors(frame: pd.DataFrame) -> pd.DataFrame:
+    codes = Hierarchy().paths(frame.index.to_series()).iloc[:, 0]
+    vectors = pd.DataFrame(frame.to_numpy(np.float64), pd.Index(codes, name="code"))
+    bad = vectors.index[vectors.index.duplicated() | ~np.isfinite(vectors).all(axis=1)]
+    if len(bad):
+        raise ValueError(f"Give each code one finite vector; {examples(bad)} has not.")
+    return vectors.add_prefix("dim_").sort_index()
+
+
+def _kmeans(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats]:
+    """Each point's cluster, numbered in order of appearance, and the centres."""
+    from sklearn.cluster import KMeans
+
+    # Careful seeding costs a pass over the points per cluster; few clusters can afford restarts.
+    careful = size * len(points) < 2e7
+    restarts = 4 if size * len(points) < 1e5 else 1
+    model = KMeans(size, init="k-means++" if careful else "random", n_init=restarts, max_iter=50)
+    model.set_params(random_state=seed).fit(points, sample_weight=weight)
+    cluster, order = pd.factorize(model.labels_)
+    return cluster, model.cluster_centers_[order]

@@ -1,0 +1,93 @@
+"""A frame's rows grouped by node: the one pass over the rows, in memory or on an engine."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from hiergraph.frames import Eager, Floats, Ints, Lazy
+from hiergraph.hierarchy.kinds import Hierarchy
+from hiergraph.hierarchy.text import Spelling
+from hiergraph.hierarchy.tree import Tree
+
+# One number per row: an array in memory, an expression on an engine, or None for 1.
+Term = Any
+
+
+class Folds(NamedTuple):
+    """Each row's fold, from 0 to ``size - 1``."""
+
+    of_row: Term
+    size: int
+
+
+class Rows:
+    """Rows in memory. ``tree`` holds the paths of their codes, and ``node`` each row's node."""
+
+    tree: Tree
+    spellings: tuple[Spelling, ...]
+
+    def __init__(
+        self, frame: Eager, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
+    ) -> None:
+        codes = hierarchy.read(frame, column, known)
+        self.tree, nodes = Tree.build(codes.paths)
+        self.node, self.spellings = nodes.take(codes.index), codes.spellings
+
+    def sum(self, terms: Iterable[Term], folds: Folds | None = None) -> Floats:
+        """Shape (n_terms, n_folds, n_nodes): each term summed over each node's own rows."""
+        cell, shape = self.cells(folds), (folds.size if folds else 1, len(self.tree))
+        sums = [np.bincount(cell, term, shape[0] * shape[1]) for term in terms]
+        return np.array(sums, np.float64).reshape(-1, *shape)
+
+    def cells(self, folds: Folds | None) -> Ints:
+        """Each row's position in a flattened array of shape (n_folds, n_nodes)."""
+        if folds is None:
+            return self.node
+        cell = np.multiply(folds.of_row, len(self.tree), dtype=np.int64)
+        cell += self.node
+        return cell
+
+
+class EngineRows(Rows):
+    """Rows that stay in an engine. Each sum is one ``GROUP BY``; the first also finds the tree."""
+
+    def __init__(
+        self, frame: Lazy, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
+    ) -> None:
+        self.frame, self.column, self.hierarchy, self.known = frame, column, hierarchy, known
+
+    def sum(self, terms: Iterable[Term], folds: Folds | None = None) -> Floats:
+        named = {f"_term_{i}": term for i, term in enumerate(terms)}
+        columns = {name: term for name, term in named.items() if term is not None}
+        keys = [*self.hierarchy.columns, self.column]
+        fold = {"_fold": folds.of_row} if folds else {}
+        sums = [nw.col(name).sum() if name in columns else nw.len().alias(name) for name in named]
+        grouped = self.frame.select(*keys, **columns, **fold).group_by(*keys, *fold).agg(sums)
+        table = collected(grouped)
+        cells = Rows(table, self.column, self.hierarchy, self.known)
+        if not hasattr(self, "tree"):
+            self.tree, self.spellings = cells.tree, cells.spellings
+        else:
+            # An engine returns its groups in any order.
+            nodes, _ = self.tree.locate(cells.tree.paths())
+            cells.tree, cells.node = self.tree, nodes[cells.node - 1]
+        folds = Folds(table["_fold"].to_numpy(), folds.size) if folds else None
+        return cells.sum((table[name].cast(nw.Float64).to_numpy() for name in named), folds)
+
+
+def group_rows(
+    frame: Eager | Lazy, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None = None
+) -> Rows:
+    """Group ``frame`` by the codes in ``column``; ``known`` is how training spelt them."""
+    if isinstance(frame, nw.LazyFrame):
+        return EngineRows(frame, column, hierarchy, known)
+    return Rows(frame, column, hierarchy, known)
+
+
+def collected(query: Lazy) -> Eager:
+    """The small result of a query, in memory."""
+    if query.implementation.is_polars():
+        return query.collect(backend="polars", engine="streaming")
+    return query.collect(backend="pyarrow")
