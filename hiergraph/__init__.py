@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hiergraph.blend.correlation import CorrelationEncoder as CorrelationEncoder
     from hiergraph.blend.encoder import BlendEncoder as BlendEncoder
     from hiergraph.forecast.forecaster import Forecaster as Forecaster
     from hiergraph.graph.embedder import GraphEmbedder as GraphEmbedder
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "BlendEncoder": "blend.encoder",
     "CalendarEncoder": "series.calendar",
+    "CorrelationEncoder": "blend.correlation",
     "Forecaster": "forecast.forecaster",
     "GraphEmbedder": "graph.embedder",
     "Hierarchy": "hierarchy",
