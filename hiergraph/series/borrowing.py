@@ -17,19 +17,17 @@ def category_profiles(
     """What each node lends: shape (n_nodes, 46).
 
     The first 45 columns are the statistics, averaged over the node's series by length and
-    blended down the tree by the m-estimate with ``m = min_history / 4``.
-    The last is Bühlmann's constant for the level,
-    ``variance within series / variance between their means``, at most ``min_history``.
+    blended down the tree by the m-estimate with ``m = min_history / 4``. The last is Bühlmann's
+    constant, ``variance within series / variance between their means``, at most ``min_history``.
     """
     column = names(seasons).index
     mean, std = profiles[:, column("mean")], profiles[:, column("std")]
     values = np.vstack([profiles[:, _LENT].T, std**2, mean**2])
     weight = ~np.isnan(values) * profiles[:, column("length")]
     cell = (np.arange(len(values))[:, None] * len(tree) + nodes).ravel()
-    weight, total = (
-        np.bincount(cell, own.ravel(), len(values) * len(tree)).reshape(len(values), -1)
-        for own in (weight, weight * np.nan_to_num(values))
-    )
+    terms = (weight, weight * np.nan_to_num(values))
+    sums = [np.bincount(cell, term.ravel(), len(values) * len(tree)) for term in terms]
+    weight, total = np.array(sums, np.float64).reshape(2, len(values), len(tree))
     with np.errstate(all="ignore"):
         *lent, within, square = shrink(tree, weight, total, min_history / 4)
         between = np.maximum(square - lent[column("mean")] ** 2, 0)

@@ -36,7 +36,8 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
         Timestamps, dates or ISO 8601 text, with no blanks.
     cycles : sequence of str, or mapping of str to int, optional
         Some of ``"hour"``, ``"weekday"``, ``"day_of_month"``, ``"month"`` and ``"day_of_year"``,
-        or a mapping from them to their harmonics. By default, those that vary at the frequency.
+        or a mapping from them to their harmonics. By default all that vary at ``freq``; without
+        it, all but the hour, and that too if rows are less than a day apart.
     harmonics : int, default=1
         Pairs per cycle.
     holidays : str or holidays.HolidayBase, optional
@@ -167,8 +168,10 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
     def _settle_cycles(self, freq: Frequency) -> dict[str, int]:
         cycles = [self.cycles] if isinstance(self.cycles, str) else self.cycles
         if cycles is None:
+            # A few dates that happen to end their months must not cost the user a cycle.
+            days = freq.days if self.freq is not None else min(freq.days, 1)
             longest_step = dict(zip(CYCLES, (0.9, 6, 27, 360, 27), strict=True))
-            cycles = [cycle for cycle in CYCLES if freq.days < longest_step[cycle]]
+            cycles = [cycle for cycle in CYCLES if days < longest_step[cycle]]
         if not isinstance(cycles, Mapping):
             cycles = dict.fromkeys(cycles, self.harmonics)
         for cycle, harmonics in cycles.items():
@@ -193,7 +196,7 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
             return self.label
         if self.label is not None:
             raise ValueError(f"label={self.label!r} is neither 'start' nor 'end'.")
-        monthly = freq.unit == "month"
+        monthly = freq.unit == "month" and (self.freq is not None or len(wall) > 3)
         if monthly and wall.is_month_end.all():
             return "end"
         if not self.widths_ or freq.days < 2 or (monthly and wall.is_month_start.all()):

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.frames import Eager, Floats, Ints
 from hiergraph.hierarchy import Codes, Hierarchy, Tree
+from hiergraph.hierarchy.text import Spelling
 from hiergraph.series import statistics
 from hiergraph.series.borrowing import borrow, category_profiles
 from hiergraph.series.clock import earlier_than, read_times
@@ -68,6 +69,8 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
       unique_id  mean  demand_interval  seasonal_strength
     0       tea   2.0              3.5                1.0
     """
+
+    spellings_: tuple[Spelling, ...]
 
     def __init__(
         self,

@@ -86,7 +86,7 @@ def _describe_block(x: Floats, n: Ints, seasons: Seasons) -> Named:
     yield from _dynamics(centred, mean, n, seasons)
 
 
-def _pad(x: Floats, n: Ints, value: float = 0.0) -> Floats:
+def _pad(x: np.ndarray, n: Ints, value: float = 0.0) -> np.ndarray:
     """Overwrite each row from position ``n`` on."""
     shortest = n.min(initial=x.shape[1])
     np.copyto(x[:, shortest:], value, where=np.arange(shortest, x.shape[1]) >= n[:, None])

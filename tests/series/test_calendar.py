@@ -28,6 +28,14 @@ def test_last_day_of_any_month_is_one_step_before_the_first():
     np.testing.assert_allclose(turns, [-1 / 31, -1 / 28, -1 / 29, 0], atol=1e-7)
 
 
+def test_default_columns_do_not_depend_on_which_dates_were_seen():
+    names = [
+        CalendarEncoder().fit(frame).features_
+        for frame in (dates("2023-01-31", "2023-02-28"), dates("2024-03-05"), span("2020", 9, "W"))
+    ]
+    assert names[0] == names[1] == names[2]
+
+
 def test_harmonics_are_multiples_of_the_angle():
     out = CalendarEncoder(cycles={"hour": 2, "weekday": 1}).fit_transform(dates("2024-01-03 03:00"))
     wednesday = 2 * np.pi * 2 / 7
@@ -37,7 +45,7 @@ def test_harmonics_are_multiples_of_the_angle():
 
 @pytest.mark.parametrize(("freq", "count"), [("h", 5), ("D", 4), ("W", 3), ("MS", 1), ("YS", 0)])
 def test_default_cycles_are_those_that_vary(freq, count):
-    out = CalendarEncoder().fit_transform(span("2020", 1000 if freq == "h" else 70, freq))
+    out = CalendarEncoder(freq=freq).fit_transform(span("2020", 1000 if freq == "h" else 70, freq))
     assert out.shape[1] == 2 * count
     assert (out.std() > 0).all()
 

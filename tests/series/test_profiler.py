@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 
-from hiergraph import Hierarchy, SeriesProfiler
+from hiergraph import BlendEncoder, Hierarchy, KMeansPyramid, SeriesProfiler
 
 DAYS = pd.date_range("2024-01-01", periods=140)
 PATHS = Hierarchy.from_delimiter("/")
@@ -162,6 +162,18 @@ def test_new_series_take_their_nearest_known_category(shop):
     assert found.seasonal_strength["a"] > 0.85 > 0.1 > found.seasonal_strength["b"]
     with pytest.raises(ValueError, match=r"lacks 1 .*'z'"):
         served.transform(panel(z=[1]), static=arrivals)
+
+
+def test_profiles_cluster_into_a_hierarchy_of_behaviour(shop):
+    grown = shop[shop.unique_id != "beer/young"]
+    profiler = SeriesProfiler()
+    pyramid = KMeansPyramid([2], embedder=profiler.vectors(profiler.fit_transform(grown)))
+    cluster = pyramid.fit().clusters()[2]
+    assert pd.crosstab(cluster.index.str[:4], cluster.to_numpy()).max().tolist() == [5, 5]
+    unlabelled = pd.DataFrame({"unique_id": ["salt/0"]})
+    rest = grown[grown.unique_id != "salt/0"]
+    encoder = BlendEncoder({"unique_id": pyramid}).fit(rest[["unique_id"]], rest.y)
+    assert encoder.transform(unlabelled).unique_id[0] == pytest.approx(3, abs=1)
 
 
 @pytest.mark.parametrize(
