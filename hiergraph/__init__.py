@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hiergraph.blend.correlation import CorrelationEncoder as CorrelationEncoder
     from hiergraph.blend.encoder import BlendEncoder as BlendEncoder
+    from hiergraph.evaluation.entity import EntityEmbedder as EntityEmbedder
+    from hiergraph.evaluation.run import evaluate as evaluate
     from hiergraph.forecast.forecaster import Forecaster as Forecaster
     from hiergraph.graph.embedder import GraphEmbedder as GraphEmbedder
     from hiergraph.graph.pyramid import KMeansPyramid as KMeansPyramid
@@ -20,10 +22,12 @@ _HOMES = {
     "CalendarEncoder": "series.calendar",
     "CorrelationEncoder": "blend.correlation",
     "Forecaster": "forecast.forecaster",
+    "EntityEmbedder": "evaluation.entity",
     "GraphEmbedder": "graph.embedder",
     "Hierarchy": "hierarchy",
     "KMeansPyramid": "graph.pyramid",
     "SeriesProfiler": "series.profiler",
+    "evaluate": "evaluation.run",
     "load": "loading",
 }
 __all__ = list(_HOMES)

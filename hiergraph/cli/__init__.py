@@ -6,7 +6,10 @@ from collections.abc import Sequence
 
 import typer
 
+from hiergraph.cli.build import build
 from hiergraph.cli.console import note, say
+from hiergraph.cli.demo import demo
+from hiergraph.cli.evaluate import evaluate
 
 app = typer.Typer(
     add_completion=False,
@@ -14,6 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
+app.command()(evaluate)
+app.command()(build)
 
 
 @app.callback()

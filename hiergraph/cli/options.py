@@ -38,11 +38,21 @@ Predictors = Annotated[
 Exclude = Annotated[
     list[str] | None, typer.Option("--exclude", help="Columns to leave out, separated by commas.")
 ]
-Seed = Annotated[int, typer.Option("--seed", min=0, help="The seed of everything random.")]
+Titles = Annotated[Path | None, typer.Option("--titles", help="A table of codes and titles.")]
+Sizes = Annotated[
+    str | None, typer.Option("--sizes", help="Clusters on each learned level, as in 353,106,20.")
+]
+OutFolder = Annotated[Path, typer.Option("--out", help="The folder to write to.")]
+_SEED = typer.Option("--seed", min=0, help="The seed of everything random.")
+Seed = Annotated[int, _SEED]
+OptionalSeed = Annotated[int | None, _SEED]
+Config = Annotated[Path | None, typer.Option("--config", help="A TOML file of these options.")]
 Decimal = Annotated[
     str | None, typer.Option("--decimal", help="The decimal mark, where the file leaves it open.")
 ]
-Encoding = Annotated[str, typer.Option("--encoding", help="utf-8, utf-16 or latin-1.")]
+_ENCODING = typer.Option("--encoding", help="utf-8, utf-16 or latin-1.")
+Encoding = Annotated[str, _ENCODING]
+OptionalEncoding = Annotated[str | None, _ENCODING]
 
 
 def parse_code(option: str, columns: Iterable[str]) -> CodeSpec:
@@ -57,3 +67,11 @@ def split_names(options: Iterable[str] | None) -> list[str] | None:
     if options is None:
         return None
     return [name.strip() for option in options for name in option.split(",") if name.strip()]
+
+
+def split_sizes(option: str | None) -> list[int] | None:
+    if option is None:
+        return None
+    if not all(size.strip().isdigit() for size in option.split(",")):
+        raise ValueError(f"--sizes takes whole numbers, as in 353,106,20, not {option!r}.")
+    return [int(size) for size in option.split(",")]

@@ -1,6 +1,20 @@
 """Does a code, and its hierarchy, help a model on seen, rare and unseen codes?"""
 
+from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.protocol import Trees, gain, one_hot, pooled_loss, row_loss
+from hiergraph.evaluation.result import Evaluation
+from hiergraph.evaluation.run import evaluate
 from hiergraph.evaluation.splits import Split, code_folds
 
-__all__ = ["Split", "Trees", "code_folds", "gain", "one_hot", "pooled_loss", "row_loss"]
+__all__ = [
+    "CodeMap",
+    "Evaluation",
+    "Split",
+    "Trees",
+    "code_folds",
+    "evaluate",
+    "gain",
+    "one_hot",
+    "pooled_loss",
+    "row_loss",
+]

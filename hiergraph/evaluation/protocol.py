@@ -29,22 +29,27 @@ _OBJECTIVES = {
 }
 _TREES = {"max_depth": 4, "eta": 0.05, "min_child_weight": 20, "subsample": 0.8}
 _ROUNDS = 200
-_MOST_CATEGORIES = 100
+MOST_CATEGORIES = 100
 _TINY = 1e-7
 
 
+def is_quantity(column: pd.Series) -> bool:
+    """Whether the column holds numbers or dates, rather than labels."""
+    return pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column)
+
+
 def one_hot(frame: pd.DataFrame) -> np.ndarray:
-    """A float32 matrix: numbers and dates as they are, text as flags of its 100 commonest values."""
+    """A float32 matrix: numbers as they are, dates as days, text as flags of its top 100 values."""
     parts = [np.empty((len(frame), 0), np.float32)]
     for _, column in frame.items():
         if pd.api.types.is_datetime64_any_dtype(column):
             column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.days
-        if pd.api.types.is_numeric_dtype(column):
+        if is_quantity(column):
             values = column.to_numpy(np.float32, na_value=np.nan)
             parts.append(np.where(np.isinf(values), np.nan, values)[:, None])
         else:
             index, _ = pd.factorize(column, sort=True)
-            common = np.argsort(-np.bincount(index[index >= 0]), kind="stable")[:_MOST_CATEGORIES]
+            common = np.argsort(-np.bincount(index[index >= 0]), kind="stable")[:MOST_CATEGORIES]
             parts.append(index[:, None] == np.sort(common))
     return np.hstack(parts, dtype=np.float32)
 

@@ -21,6 +21,11 @@ class Split(NamedTuple):
         """The seen test rows, then the unseen ones."""
         return np.concatenate([self.seen, self.unseen])
 
+    @property
+    def is_unseen(self) -> np.ndarray:
+        """Which of the ``test`` rows are unseen."""
+        return np.repeat([False, True], [len(self.seen), len(self.unseen)])
+
 
 def code_folds(
     codes: Any,

@@ -1,0 +1,30 @@
+"""``hiergraph demo``: the main job on simulated loans."""
+
+from pathlib import Path
+
+from hiergraph.cli import options
+from hiergraph.cli.console import progress, say
+from hiergraph.cli.evaluate import report_on
+from hiergraph.outputs import staged_folder
+
+
+def demo(out: options.OutFolder = Path("out/demo"), seed: options.Seed = 0) -> None:
+    """Run the main job on simulated loans.
+
+    Writes the loans, which the other commands can be tried on, and their evaluation.
+    """
+    with staged_folder(out) as scratch:
+        from hiergraph import Hierarchy, evaluate
+        from hiergraph.datasets import simulate_loans, write_table
+
+        simulated = simulate_loans(random_state=seed)
+        loans = simulated.loans
+        say(f"Simulated {len(loans):,} loans in {len(simulated.codes)} invented industry codes.")
+        write_table(loans, scratch / "simulated_loans.csv")
+        result = evaluate(
+            loans, "default", "NAICS", Hierarchy.naics(), random_state=seed, progress=progress
+        )
+        result.source = "Simulated loans"
+        result.notes.insert(0, "These loans are simulated, with a planted hierarchy of effects.")
+        result.write(scratch)
+    report_on(result, out)

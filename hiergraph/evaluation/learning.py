@@ -1,0 +1,52 @@
+"""Learn a pyramid from a whole table, and map it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from hiergraph import Hierarchy, KMeansPyramid
+from hiergraph.datasets import match_column
+from hiergraph.evaluation.code_map import CodeMap
+from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.screening import choose_predictors
+
+
+def learn_pyramid(
+    table: pd.DataFrame,
+    code: str,
+    hierarchy: Hierarchy | None = None,
+    *,
+    target: str | None = None,
+    predictors: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    sizes: Sequence[int] | None = None,
+    titles: Any = None,
+    random_state: int = 0,
+) -> tuple[KMeansPyramid, CodeMap, list[str]]:
+    """The fitted pyramid, its map, and notes on the columns that it read.
+
+    The arguments are those of :func:`evaluate`. The target only colours the map and screens the
+    predictors, so rows without one still describe their codes.
+    """
+    code = match_column(code, table.columns)
+    codes = table[code].dropna().astype(str).value_counts().to_frame("rows")
+    if target is None:
+        reserved = [*getattr(hierarchy, "columns", ()), code]
+        choice, measure = choose_predictors(table, reserved, predictors, exclude), ""
+        notes = [*choice.notes(), "No target is named: make sure that no predictor is an outcome."]
+    else:
+        problem = Problem.of(
+            table, target, code, hierarchy, predictors=predictors, exclude=exclude, titles=titles
+        )
+        choice, measure, notes = problem.choice, problem.measure, problem.choice.notes()
+        written = problem.X[code].astype(str).drop_duplicates()
+        known = problem.codes.loc[problem.names[problem.node[written.index]]].set_axis(written)
+        codes = known.drop(columns="rows").join(codes)
+    pyramid = KMeansPyramid(sizes or hierarchy, random_state=random_state)
+    pyramid.fit(table, code, predictors=choice.used)
+    clusters = pyramid.clusters().iloc[:, ::-1].add_suffix(" clusters")
+    chart = CodeMap.of(
+        pyramid.vectors_, codes, clusters, measure=measure, random_state=random_state
+    )
+    return pyramid, chart, notes

@@ -1,0 +1,246 @@
+"""The encodings that are compared: ours, scikit-learn's, and those of the published study."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.cluster import KMeans
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import TargetEncoder
+
+from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy, KMeansPyramid
+from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.scores import BASELINE
+from hiergraph.evaluation.splits import Split
+from hiergraph.evaluation.verdict import FLAT, TREE
+from hiergraph.hierarchy.kinds import Table
+
+_ONE_HOT_SHARE = 0.05
+_ONE_HOT_CLUSTERS = 10
+_MOST_CLUSTERS = 1000
+
+
+class Fold:
+    """One split as an encoding may see it: no target but those of the training rows.
+
+    An encoding is a matrix with a row for each of ``rows``: the training rows, then the others.
+    Where it is on the target's scale, that value, or one per class, fills the first columns.
+    """
+
+    def __init__(self, problem: Problem, split: Split, sizes: Sequence[int], seed: int) -> None:
+        self.problem, self.sizes, self.seed = problem, sizes, seed
+        self.rows = np.concatenate(split)
+        self.X = problem.X.iloc[self.rows].reset_index(drop=True)
+        self.node = problem.node[self.rows]
+        self.y = problem.y[split.train]
+        self.train, self.others = slice(len(self.y)), slice(len(self.y), None)
+
+    @cached_property
+    def pyramid(self) -> KMeansPyramid:
+        """Nested clusters of the training nodes, with each other node placed by its own rows."""
+        features = self.X[self.problem.predictors]
+        pyramid = KMeansPyramid(self.sizes, random_state=self.seed)
+        pyramid.fit(features[self.train], self.node[self.train], predictors=list(features))
+        return pyramid.observe(features[self.others], self.node[self.others])
+
+    def values(self, encoded: pd.DataFrame, column: str) -> np.ndarray:
+        """An encoder's output with the values first. A class that training lacked gets zero."""
+        names = [column]
+        if self.problem.task == "multiclass":
+            names = [f"{column}_{k}" for k in range(len(self.problem.classes))]
+        names += [name for name in encoded if name not in (*names, *self.problem.predictors)]
+        return encoded.reindex(columns=names, fill_value=0).to_numpy(np.float32)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to give a code to a model.
+
+    ``models`` are among "xgboost", "network" and, for a value on the target's scale, "alone".
+    ``python`` builds it, and makes it a candidate for the verdict. ``observes`` says that it reads
+    the unlabelled rows of held-out codes. ``unknown`` marks an entity embedding, and is the share
+    of training rows whose code it hides.
+    """
+
+    name: str
+    description: str
+    encode: Callable[[Fold], np.ndarray]
+    models: tuple[str, ...] = ("xgboost", "alone")
+    python: str = ""
+    observes: bool = False
+    unknown: float | None = None
+
+
+def default_methods(problem: Problem, sizes: Sequence[int], *, network: bool) -> list[Method]:
+    """The baseline and the candidates for the verdict, simplest first."""
+    models = ("xgboost", "alone", "network") if network else ("xgboost", "alone")
+    hierarchy, has_tree = problem.hierarchy, len(problem.tree.levels) > 1
+    flat = _flat(hierarchy)
+    drop = f"X = X.drop(columns={[*hierarchy.columns, problem.code]!r})"
+    methods = [
+        Method(BASELINE, "The other columns alone.", _nothing, models, drop),
+        _blend(problem, FLAT, "The Bayes rule, with no ancestors.", flat),
+    ]
+    if has_tree:
+        methods.append(_blend(problem, TREE, "The Bayes rule on the hierarchy.", hierarchy, models))
+    if problem.predictors:
+        name = "tree + graph blend" if has_tree else "flat + graph blend"
+        about = "The Bayes rule, also informed by graph vectors learned from the other columns."
+        methods.append(_blend(problem, name, about, hierarchy, embedder=GraphEmbedder()))
+        about = "The Bayes rule on nested clusters of the graph vectors."
+        methods.append(_blend(problem, "learned tree blend", about, KMeansPyramid(list(sizes))))
+    kind = problem.task if problem.classes else "continuous"
+    python = f"sklearn.preprocessing.TargetEncoder(target_type={kind!r})"
+    about = "scikit-learn's cross-fitted TargetEncoder on the code."
+    encode = partial(_target_encoder, kind=kind)
+    return [*methods, Method("scikit-learn encoder", about, encode, python=python)]
+
+
+def study_methods(problem: Problem, sizes: Sequence[int]) -> list[Method]:
+    """The encodings of Valerie Carey's study. Its sigmoid blends are fitted in-sample."""
+    every = ("xgboost", "alone", "network")
+    hierarchy, depth = problem.hierarchy, len(problem.tree.levels)
+    sigmoid = "The sigmoid rule, fitted in-sample,"
+    methods = [
+        Method(
+            "one-hot top level",
+            f"A flag for each top-level group with {_ONE_HOT_SHARE:.0%} of the rows, and 'other'.",
+            _top_level_flags,
+            ("xgboost",),
+        ),
+        Method(
+            "flat sigmoid",
+            f"{sigmoid} with no ancestors.",
+            partial(_sigmoid, hierarchy=_flat(hierarchy)),
+            every,
+        ),
+        Method(
+            "tree sigmoid",
+            f"{sigmoid} on every level.",
+            partial(_sigmoid, hierarchy=hierarchy),
+            every,
+        ),
+    ]
+    methods += [
+        Method(
+            f"tree sigmoid from {level}",
+            f"{sigmoid} from the code straight into its {level}.",
+            partial(_sigmoid, hierarchy=hierarchy, start=start),
+        )
+        for start, level in reversed(list(enumerate(hierarchy.level_names(depth)[:-2], 1)))
+    ]
+    if problem.predictors:
+        methods += [
+            Method(
+                f"pyramid sigmoid from {size}",
+                f"{sigmoid} on nested graph clusters, from the level of {size}.",
+                partial(_pyramid_sigmoid, size=size),
+                observes=True,
+            )
+            for size in sizes
+        ]
+        name, about = f"one-hot {_ONE_HOT_CLUSTERS} clusters", "A flag for each graph cluster."
+        methods.append(Method(name, about, _cluster_flags, ("xgboost",), observes=True))
+    for name, about, unknown in [
+        ("entity embedding", "A vector per code, learned by the network.", 0.0),
+        ("entity embedding, 10% unknown", "The same, with the code hidden in 10% of rows.", 0.1),
+    ]:
+        methods.append(Method(name, about, _code_numbers, ("network",), unknown=unknown))
+    return methods
+
+
+def pyramid_sizes(problem: Problem) -> list[int]:
+    """The sizes of the hierarchy's upper levels, or else a ladder of quarters; finest first."""
+    n_codes = len(problem.codes)
+    official = {len(level.parent) for level in problem.tree.levels[:-1]}
+    for sizes in (official, {n_codes // 4**step for step in range(1, 12)}):
+        if usable := [size for size in sizes if 2 <= size <= min(_MOST_CLUSTERS, n_codes)]:
+            return sorted(usable, reverse=True)
+    return [2]
+
+
+def _blend(
+    problem: Problem,
+    name: str,
+    description: str,
+    source: Any,
+    models: tuple[str, ...] = ("xgboost", "alone"),
+    **settings: Any,
+) -> Method:
+    """A method whose line of Python is written from the very arguments that it runs with."""
+    observes = "embedder" in settings or isinstance(source, KMeansPyramid)
+    settings |= {"task": problem.task, "predictors": problem.predictors}
+    columns = [*getattr(source, "columns", ()), problem.code, *problem.predictors]
+
+    def encode(fold: Fold) -> np.ndarray:
+        encoder = BlendEncoder({problem.code: source}, **settings, random_state=fold.seed)
+        train, others = fold.X[columns][fold.train], fold.X[columns][fold.others]
+        fitted = encoder.fit_transform(train, fold.y)
+        if observes:
+            encoder.observe(others)
+        return fold.values(pd.concat([fitted, encoder.transform(others)]), problem.code)
+
+    shown = "Hierarchy.from_table(tree)" if isinstance(source, Table) else repr(source)
+    arguments = ", ".join(f"{key}={value!r}" for key, value in settings.items())
+    python = f"encoder = BlendEncoder({{{problem.code!r}: {shown}}}, {arguments})"
+    if observes:
+        python += "\n# Before transform, describe new codes with encoder.observe(rows)."
+        description += " Reads the unlabelled rows of held-out codes."
+    return Method(name, description, encode, models, python, observes)
+
+
+def _flat(hierarchy: Hierarchy) -> Hierarchy | None:
+    """No ancestors, but the same spelling rules."""
+    flat = Hierarchy(width=hierarchy.width, ignore=hierarchy.ignore)
+    return None if flat == Hierarchy() else flat
+
+
+def _nothing(fold: Fold) -> np.ndarray:
+    return np.empty((len(fold.rows), 0), np.float32)
+
+
+def _target_encoder(fold: Fold, kind: str) -> np.ndarray:
+    folds = KFold(shuffle=True, random_state=fold.seed)
+    encoder = TargetEncoder(target_type=kind, cv=folds).set_output(transform="pandas")
+    codes = pd.DataFrame({"code": fold.node})
+    fitted = encoder.fit_transform(codes[fold.train], fold.y)
+    return fold.values(pd.concat([fitted, encoder.transform(codes[fold.others])]), "code")
+
+
+def _sigmoid(
+    fold: Fold, hierarchy: Hierarchy | None, start: int | None = None, X: Any = None
+) -> np.ndarray:
+    code, task = fold.problem.code, fold.problem.task
+    X = fold.X[[*getattr(hierarchy, "columns", ()), code]] if X is None else X
+    encoder = BlendEncoder({code: hierarchy}, blend="sigmoid", task=task, start=start)
+    return fold.values(encoder.fit(X[fold.train], fold.y).transform(X), code)
+
+
+def _pyramid_sigmoid(fold: Fold, size: int) -> np.ndarray:
+    depth = sum(level <= size for level in fold.pyramid.sizes_)
+    nodes = pd.DataFrame({fold.problem.code: fold.node})
+    return _sigmoid(fold, fold.pyramid.hierarchy_, depth, nodes)
+
+
+def _top_level_flags(fold: Fold) -> np.ndarray:
+    top = fold.problem.levels[0][fold.rows]
+    large = np.flatnonzero(np.bincount(top[fold.train]) >= _ONE_HOT_SHARE * len(fold.y))
+    flags = top[:, None] == large
+    return np.column_stack([flags, ~flags.any(axis=1)])
+
+
+def _cluster_flags(fold: Fold) -> np.ndarray:
+    vectors = fold.pyramid.vectors_
+    nodes = vectors.index.astype(int)
+    trained = vectors[nodes.isin(fold.node[fold.train])]
+    k = min(_ONE_HOT_CLUSTERS, len(trained.drop_duplicates()))
+    cluster = KMeans(k, n_init=3, random_state=fold.seed).fit(trained).predict(vectors)
+    return cluster[nodes.get_indexer(fold.node), None] == np.arange(k)
+
+
+def _code_numbers(fold: Fold) -> np.ndarray:
+    """Training codes numbered from 1; 0 is unknown."""
+    return 1 + pd.Index(np.unique(fold.node[fold.train])).get_indexer(fold.node)[:, None]

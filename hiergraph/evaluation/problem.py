@@ -1,0 +1,218 @@
+"""A table made ready for evaluation: its rows, target, codes and predictors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hiergraph.blend.target import TASKS, read_target
+from hiergraph.datasets import match_column
+from hiergraph.evaluation import screening
+from hiergraph.evaluation.code_map import TOP_LEVEL
+from hiergraph.frames import Ints, eager, examples
+from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.text import TEXT
+
+MOST_CLASSES = 50
+_FEWEST_ROWS = 30
+_FEWEST_CODES = 5
+
+
+@dataclass(eq=False)
+class Problem:
+    """What is to be predicted, from what.
+
+    Attributes
+    ----------
+    X : DataFrame
+        The rows that have a code and a target: ancestor columns, the code and the predictors.
+    y : ndarray
+        Numbers, or positions among ``classes``.
+    tree : Tree
+    node : ndarray
+        Each row's node in ``tree``.
+    choice : Choice
+        The predictors, and why other columns are not.
+    """
+
+    X: pd.DataFrame
+    y: np.ndarray
+    target: str
+    task: str
+    classes: tuple[Any, ...]
+    code: str
+    hierarchy: Hierarchy
+    tree: Tree
+    node: Ints
+    titles: Mapping[str, str]
+    dropped: dict[str, int]
+    choice: screening.Choice = field(default_factory=screening.Choice)
+
+    @classmethod
+    def of(
+        cls,
+        table: Any,
+        target: str,
+        code: str,
+        hierarchy: Hierarchy | None = None,
+        *,
+        task: str = "auto",
+        predictors: Sequence[str] | None = None,
+        exclude: Sequence[str] = (),
+        titles: Mapping[Any, str] | pd.Series | None = None,
+    ) -> "Problem":
+        """See :func:`evaluate` for the arguments."""
+        hierarchy = Hierarchy() if hierarchy is None else hierarchy
+        if not isinstance(hierarchy, Hierarchy):
+            raise TypeError(f"hierarchy is a Hierarchy or None, not {hierarchy!r}.")
+        frame = eager(table, "evaluate").to_pandas().reset_index(drop=True)
+        target, code = (match_column(name, frame.columns) for name in (target, code))
+        if target in (*hierarchy.columns, code):
+            raise ValueError(f"{target!r} can't be both the target and a code. Name another.")
+
+        has_target = ~_is_blank(frame[target])
+        has_code = ~_is_blank(frame[code])
+        dropped = {f"no {target}": ~has_target, f"no {code}": has_target & ~has_code}
+        frame = frame[has_target & has_code].reset_index(drop=True)
+        if len(frame) < 2:
+            raise ValueError(f"Only {len(frame)} row(s) have both a {code!r} and a {target!r}.")
+        task, classes, y = _read_target(frame[target], task)
+
+        read = hierarchy.read(nw.from_native(frame), code)
+        tree, nodes = Tree.build(read.paths)
+        if (n_codes := len(np.unique(nodes))) < _FEWEST_CODES or len(frame) < _FEWEST_ROWS:
+            raise ValueError(
+                f"Column {code!r} has {n_codes} distinct code(s), such as "
+                f"{examples(frame[code].unique(), 3)}, in {len(frame)} rows. Holding codes out "
+                f"takes at least {_FEWEST_CODES} codes and {_FEWEST_ROWS} rows."
+            )
+        counts = {reason: int(rows.sum()) for reason, rows in dropped.items() if rows.any()}
+        named = _titles(hierarchy, titles)
+        problem = cls(
+            frame, y, target, task, classes, code, hierarchy, tree, nodes[read.index], named, counts
+        )
+        own = [*hierarchy.columns, code]
+        problem.choice = screening.choose_predictors(
+            frame, [*own, target], predictors, exclude, problem._doubt
+        )
+        problem.X = frame[own + problem.predictors]
+        return problem
+
+    @property
+    def predictors(self) -> list[str]:
+        return self.choice.used
+
+    @property
+    def measure(self) -> str:
+        """The name of a mean of :attr:`outcome`."""
+        if not self.classes:
+            return f"mean {self.target}"
+        if self.classes == (0, 1):
+            return f"{self.target} rate"
+        return f"share with {self.target} = {self.classes[-1]}"
+
+    @property
+    def outcome(self) -> np.ndarray:
+        """The target as one number a row; of classes, whether it is the last."""
+        return (self.y == len(self.classes) - 1 if self.classes else self.y).astype(float)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each node's own label."""
+        return self.tree.labels.to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        """Each node's label, followed by its parent's name where another node has it too."""
+        names = self.labels.copy()
+        for node in np.flatnonzero(pd.Index(names).duplicated(keep=False) & (self.tree.depth > 1)):
+            names[node] = f"{names[node]} in {names[self.tree.parent[node]]}"
+        return names
+
+    @cached_property
+    def levels(self) -> list[Ints]:
+        """Each row's node on every level. A short path repeats its end."""
+        lineage = np.maximum.accumulate(self.tree.lineage(np.arange(len(self.tree))))
+        return [level[self.node] for level in lineage]
+
+    @cached_property
+    def codes(self) -> pd.DataFrame:
+        """By name, each code's ``rows``, ``rate``, ``title`` and, in a hierarchy, ``top level``."""
+        rows = pd.Series(self.outcome).groupby(self.node).agg(rows="size", rate="mean")
+        nodes = rows.index.to_numpy()
+        rows["title"] = self.title(self.labels[nodes])
+        if len(self.tree.levels) > 1:
+            top = self.labels[self.tree.lineage(nodes)[0]]
+            rows[TOP_LEVEL] = [
+                f"{a} {b}".strip() for a, b in zip(top, self.title(top), strict=True)
+            ]
+        return rows.set_axis(self.names[nodes])
+
+    def title(self, labels: Any) -> list[str]:
+        return [self.titles.get(label, "") for label in labels]
+
+    def notes(self) -> list[str]:
+        """What a reader should know of the data, one sentence each."""
+        notes = [f"Dropped {count:,} row(s): {reason}." for reason, count in self.dropped.items()]
+        notes += self.choice.notes()
+        codes = self.codes.assign(depth=self.tree.depth[np.unique(self.node)])
+        codes = codes.sort_values("rows", ascending=False, kind="stable")
+        strays = {
+            "have no ancestor in the hierarchy": (codes["depth"] == 1) & (TOP_LEVEL in codes),
+            "match no title": (codes["title"] == "") & bool(self.titles),
+        }
+        notes += [
+            f"{which.sum():,} code(s), in {codes['rows'][which].sum():,} rows, {what}: "
+            f"{examples(codes.index[which])}."
+            for what, which in strays.items()
+            if which.any()
+        ]
+        return notes
+
+    def _doubt(self, column: pd.Series) -> str | None:
+        return screening.relation_to_code(column, self.levels) or screening.leak(
+            column, self.y, self.task, len(self.classes)
+        )
+
+
+def _is_blank(column: pd.Series) -> pd.Series:
+    blanks = [value for value in column.unique() if isinstance(value, str) and not value.strip()]
+    return column.isna() | column.isin(blanks) if blanks else column.isna()
+
+
+def _read_target(column: pd.Series, task: str) -> tuple[str, tuple[Any, ...], np.ndarray]:
+    if task not in TASKS:
+        raise ValueError(f"The task is one of {examples(TASKS)}, not {task!r}.")
+    about = f"The target {column.name!r}"
+    if column.nunique() == 1:
+        raise ValueError(f"{about} is {examples(column[:1])} in every row: nothing to predict.")
+    try:
+        target, y = read_target(column.to_numpy(), task, None)
+    except ValueError as error:
+        raise ValueError(about + str(error).removeprefix("y")) from error
+    if not target.classes:
+        return target.task, (), np.asarray(y, np.float64)
+    index, classes = pd.factorize(np.asarray(y), sort=True)
+    sizes = np.bincount(index)
+    if len(classes) > MOST_CLASSES or sizes.min() < 2:
+        raise ValueError(
+            f"{about} has {len(classes)} classes, the rarest being "
+            f"{examples(classes[np.argsort(sizes)], 3)}. An evaluation takes up to {MOST_CLASSES}, "
+            "each in several rows. Merge classes, or correct those cells."
+        )
+    return target.task, target.values or (), index
+
+
+def _titles(hierarchy: Hierarchy, titles: Mapping[Any, str] | pd.Series | None) -> dict[str, str]:
+    """Titles under the codes as written, and as the hierarchy spells them."""
+    written = {
+        str(code).strip(): str(title)
+        for code, title in dict({} if titles is None else titles).items()
+    }
+    spelt = hierarchy.clean(pa.array(written, TEXT)).to_pylist()
+    return dict(zip(spelt, written.values(), strict=True)) | written

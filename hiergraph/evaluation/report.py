@@ -1,0 +1,98 @@
+"""The report: one HTML file that needs no network."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from hiergraph.evaluation.code_map import TOP_LEVEL, shortened
+from hiergraph.evaluation.protocol import LOSSES
+from hiergraph.evaluation.scores import BASELINE, Estimate
+
+if TYPE_CHECKING:
+    from hiergraph.evaluation.result import Evaluation
+
+_MOST_NODES = 10_000
+_MODELS = {"xgboost": "XGBoost", "network": "Neural network", "alone": "Encoding alone"}
+_METRICS = {"gain": "loss removed", "pr_auc": "PR-AUC", "rmse": "RMSE", "bias": "mean bias"}
+
+
+def render(result: Evaluation) -> str:
+    environment = Environment(
+        loader=PackageLoader("hiergraph.evaluation", ""), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["thousands"] = "{:,}".format
+    return environment.get_template("report.html").render(
+        result=result,
+        problem=result.problem,
+        verdict=result.verdict,
+        loss=LOSSES[result.problem.task].replace("_", " "),
+        methods=_methods(result),
+        charts={
+            name: [(label, json.loads(figure.to_json())) for label, figure in variants.items()]
+            for name, variants in _charts(result).items()
+        },
+        tree=_nodes(result.tree),
+        plotly=get_plotlyjs(),
+    )
+
+
+def _charts(result: Evaluation) -> dict[str, dict[str, Any]]:
+    """Each chart's variants, which the reader picks among; the first is shown."""
+    measured = set(zip(result.metrics["model"], result.metrics["metric"], strict=True))
+    explained = sorted(result.dependence, key=lambda method: method != result.verdict.judged)
+    charts = {
+        "comparison": {
+            f"{_MODELS[model]}: {_METRICS[metric]}": result.plot_comparison(model, metric)
+            for model in _MODELS
+            for metric in _METRICS
+            if (model, metric) in measured and (model == "alone" or metric in ("gain", "pr_auc"))
+        },
+        "counts": {"": result.plot_gain_by_count()},
+        "variances": {"": result.plot_variances()},
+        "shap": {method: result.plot_shap(method) for method in explained},
+        "shap-by-code": {method: result.plot_shap(method, by_code=True) for method in explained},
+        "partial": {method: result.plot_partial_dependence(method) for method in explained},
+    }
+    if result.map:
+        charts["map"] = {color: result.plot_map(color) for color in ["rate", *result.map.groupings]}
+        if len(result.map.silhouettes):
+            charts["silhouettes"] = {"each grouping": result.plot_silhouettes()}
+        if TOP_LEVEL in result.map.scores:
+            charts["silhouettes"]["each top-level group"] = result.plot_silhouettes(TOP_LEVEL)
+    return charts
+
+
+def _methods(result: Evaluation) -> pd.DataFrame:
+    rows = []
+    for method in result.methods:
+        row = {"Method": method.name, "What it is": method.description}
+        model = method.models[0]
+        for split in result.scores.sizes:
+            gain = Estimate.of(result.scores.draws[method.name, model, split, "gain"])
+            figures = "{:+.2f} ({:+.2f} to {:+.2f})".format(*gain)
+            row[f"Gain on {split} codes, %"] = "" if method.name == BASELINE else figures
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _nodes(tree: pd.DataFrame) -> list[list[Any]]:
+    """The largest nodes, each as its parent's position in this list and its cells."""
+    # Parents come first in the tree and have at least their children's rows, so none is cut off.
+    shown = tree.sort_values("rows", ascending=False, kind="stable").head(_MOST_NODES)
+    parents = shown.index.get_indexer(shown["parent"])
+    spread = np.ptp(shown["value"]) or 1
+    decimals = int(np.clip(3 - np.ceil(np.log10(spread)), 0, 6))
+    cells = shown[["label", "title", "rows", "raw", "weight", "value"]].itertuples(index=False)
+    return [
+        [
+            *(int(parent), shortened(label, 100), shortened(title, 100), f"{rows:,.0f}"),
+            *(f"{raw:.{decimals}f}", f"{weight:.0%}", f"{value:.{decimals}f}"),
+        ]
+        for parent, (label, title, rows, raw, weight, value) in zip(parents, cells, strict=True)
+    ]

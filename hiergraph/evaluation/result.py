@@ -1,0 +1,118 @@
+"""What an evaluation found."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hiergraph.datasets import write_table
+from hiergraph.evaluation import plots, report
+from hiergraph.evaluation.code_map import CodeMap
+from hiergraph.evaluation.explain import Dependence
+from hiergraph.evaluation.methods import Method
+from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.published import beside_published, markdown
+from hiergraph.evaluation.scores import Scores
+from hiergraph.evaluation.verdict import Verdict
+from hiergraph.outputs import staged_folder
+
+
+@dataclass(repr=False, eq=False)
+class Evaluation:
+    """The result of :func:`evaluate`. The ``plot_`` methods give the report's Plotly figures.
+
+    Attributes
+    ----------
+    verdict : Verdict
+    scores : Scores
+        For paired differences between any two methods.
+    tree : DataFrame
+        Each node's parent, label, title, rows, raw mean, own weight and value, fitted on all rows.
+    variances : DataFrame
+        The variance of each level's effects, and its share.
+    map : CodeMap or None
+        None without predictors.
+    dependence : dict of Dependence
+        SHAP values and partial dependence, by method.
+    notes : list of str
+        Rows dropped, columns left out, codes that did not match.
+    source : str
+        The name of the data, shown in the report and the picture.
+    """
+
+    problem: Problem
+    methods: list[Method]
+    design: str
+    scores: Scores
+    verdict: Verdict
+    tree: pd.DataFrame
+    variances: pd.DataFrame
+    map: CodeMap | None
+    dependence: dict[str, Dependence]
+    notes: list[str]
+    source: str = "Table"
+    published: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    plot_comparison = plots.comparison
+    plot_gain_by_count = plots.gain_by_count
+    plot_variances = plots.level_variances
+    plot_map = plots.code_map
+    plot_silhouettes = plots.silhouettes
+    plot_shap = plots.shap_dependence
+    plot_partial_dependence = plots.partial_dependence
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """One row per method, model, split and metric, with a 95% interval."""
+        table = self.scores.table()
+        observing = [method.name for method in self.methods if method.observes]
+        return table.assign(saw_unlabelled_rows=table["method"].isin(observing).astype(int))
+
+    @cached_property
+    def gain_by_count(self) -> pd.DataFrame:
+        """Each method's gain in bands of the code's number of training rows."""
+        return self.scores.gain_by_count()
+
+    def compare_with(self, published: dict[str, Any]) -> None:
+        """Add a study's figures and findings: the ``[published]`` part of a config."""
+        silhouettes = self.map.silhouettes if self.map else pd.Series(dtype=float)
+        self.published = beside_published(self.scores, silhouettes, published)
+        rows, theirs = len(self.problem.y), published["rows"]
+        part = "a sample, so expect wider intervals" if rows < 0.9 * theirs else "as many or more"
+        self.notes.append(
+            f"The published figures are from {published['source']}, on {theirs:,} rows. "
+            f"These {rows:,} rows are {part}."
+        )
+
+    def write(self, folder: str | PathLike[str]) -> None:
+        """Write ``report.html``, ``metrics.csv``, ``tsne.png`` and, if compared, ``published.md``.
+
+        All appear or none does.
+        """
+        with staged_folder(folder) as scratch:
+            rounded = {
+                name: self.metrics[name].map(_six_digits) for name in ("value", "low", "high")
+            }
+            write_table(self.metrics.assign(**rounded), scratch / "metrics.csv")
+            (scratch / "report.html").write_text(report.render(self), encoding="utf-8")
+            if self.map:
+                self.map.save(scratch / "tsne.png", f"{self.source}: codes of {self.problem.code}")
+            else:
+                blank = Figure(figsize=(6, 1))
+                blank.suptitle("No map: it is learned from the predictors, and there are none.")
+                blank.savefig(scratch / "tsne.png")
+            if self.published:
+                notes = "".join(f"- {note}\n" for note in [self.design, *self.notes])
+                title = f"# {self.source} beside the published study"
+                text = f"{title}\n\n{notes}\n{markdown(self.published)}"
+                (scratch / "published.md").write_text(text, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return str(self.verdict)
+
+
+def _six_digits(value: float) -> float:
+    return float(f"{value:.6g}")
