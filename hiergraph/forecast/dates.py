@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import narwhals as nw
-import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 from sklearn.base import clone

@@ -68,12 +68,12 @@ class Forecaster(BaseEstimator):
     embedding_size : {"fastai", "sqrt", "half"} or int, default="fastai"
         For ``n`` codes, ``1.6 n^0.56``, ``sqrt(n)`` or ``n / 2``, rounded up and at most 50.
     input_size : int, optional
-        Steps of history that are read; by default twice the horizon, and at least 56 or two years.
+        Steps of history that are read; by default twice the horizon, or more if that is short.
     season_length : int, optional
         The season whose values are inputs; by default the longest of 52 weeks, a week and a day
         that the history holds.
     hidden_size : int, default=48
-    dropout : float, default=0.2
+    dropout : float, default=0.1
     teacher_forcing : float, default=0.0
         The chance, in training, that the GRU's decoder is fed the truth of the steps before in
         place of its own forecast of them.
@@ -131,7 +131,7 @@ class Forecaster(BaseEstimator):
         input_size: int | None = None,
         season_length: int | None = None,
         hidden_size: int = 48,
-        dropout: float = 0.2,
+        dropout: float = 0.1,
         teacher_forcing: float = 0.0,
         learning_rate: float | Sequence[float] | str = 0.006,
         max_steps: int | None = None,
@@ -199,8 +199,7 @@ class Forecaster(BaseEstimator):
             given = as_list(self.learning_rate)
             given = [trainer.find_rate()] if given == ["find"] else given
             rates = float(given[0]), float(given[-1])
-            # Few dates are soon learned by heart; many series need more steps to be seen at all.
-            steps = int(np.clip(max(4 * series.end.max(), len(series.ids) // 8), 300, 1500))
+            steps = int(np.clip(len(series.y) // 20, 300, 1500))
             losses = trainer.fit(rates, self.max_steps or steps, self.patience)
         network.cpu().zero_grad()
         self.model_, self.history_ = model, history.tail(model.layout.reach)

@@ -37,8 +37,9 @@ class Layout:
         """The layout for a panel whose longest series has ``longest`` steps."""
         short, long = seasons[0], seasons[-1]
         if input_size is None:
-            two_years = math.inf if freq.unit == "step" else round(730 / freq.days)
-            input_size = int(min(max(2 * horizon, short, min(56, two_years), 4), longest))
+            two_years = 52 if freq.unit == "step" else round(730 / freq.days)
+            wanted = max(2 * horizon, min(52, two_years), 4)
+            input_size = min(max(wanted, short), longest)
         patch = 1
         if (span := max(input_size, 2 * horizon)) > 32:
             # Patches that line up with the season keep each weekday in a place of its own.

@@ -10,6 +10,7 @@ import torch
 from rich.console import Console
 from rich.progress import track
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 from torch.optim.lr_scheduler import OneCycleLR
 
 from hiergraph.forecast.networks import Network
@@ -113,15 +114,22 @@ class Trainer:
     def _cycle(
         self, rates: Rates, steps: int, stops: np.ndarray, title: str
     ) -> Iterator[dict[str, float]]:
-        """One cycle of the learning rate, pausing at each check."""
+        """One cycle of the learning rate, pausing at each check.
+
+        During a pause, and at the end, the network holds a running average of its weights, which
+        does not jump about with the last few batches.
+        """
         optimizer = self._optimizer(rates)
         # The schedule divides by its warm-up, which has to be longer than one step.
         total = max(steps, 20)
         schedule = OneCycleLR(optimizer, list(rates), total, pct_start=0.1, cycle_momentum=False)
         bar, losses = range(1, steps + 1), []
+        average = parameters_to_vector(self.network.parameters()).detach()
         for step in track(bar, title, console=Console(stderr=True)) if self.progress else bar:
             losses.append(self._step(optimizer, stops))
             schedule.step()
+            weights = parameters_to_vector(self.network.parameters()).detach()
+            average.lerp_(weights, 8 / (step + 7))
             if step == steps or len(losses) * _CHECKS >= steps:
                 if not np.isfinite(loss := torch.stack(losses).mean().item()):
                     raise ValueError(
@@ -129,7 +137,17 @@ class Trainer:
                         "learning_rate='find'."
                     )
                 losses = []
+                self._hold(average)
                 yield {"step": step, "training": loss, "validation": np.nan}
+                if step < steps:
+                    self._hold(weights)
+
+    @torch.no_grad()
+    def _hold(self, weights: Tensor) -> None:
+        parameters = list(self.network.parameters())
+        parts = weights.split([parameter.numel() for parameter in parameters])
+        for parameter, part in zip(parameters, parts, strict=True):
+            parameter.copy_(part.view_as(parameter))
 
     def _optimizer(self, rates: Rates) -> torch.optim.Optimizer:
         network = self.network
@@ -149,7 +167,7 @@ class Trainer:
         loss = self._loss(series, origins, np.maximum(starts, self.windows.starts[series]), stops)
         optimizer.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+        clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
         optimizer.step()
         return loss.detach()
 
