@@ -18,6 +18,8 @@ CYCLES = ("hour", "weekday", "day_of_month", "month", "day_of_year")
 _DAY = np.timedelta64(1, "D")
 # Holiday columns are those of a fixed span of years, whatever the dates of the training rows.
 _NAMING_YEARS = range(2015, 2031)
+# "Eid al-Fitr (estimated)" in a future year is the column "Eid al-Fitr" of past ones.
+_QUALIFIER = re.compile(r" \([^()]*(estimated|observed|substituted)[^()]*\)")
 
 
 class CalendarEncoder(TransformerMixin, BaseEstimator):
@@ -236,8 +238,9 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
 
     def _replace(self, table: nw.DataFrame, codes: np.ndarray, stamps: pd.Index) -> Any:
         values = np.take(self.encode(stamps).T, codes, axis=1)
-        table = with_features(table[list(self.feature_names_in_)], self.features_, values)
-        names = list(self.get_feature_names_out())
+        trained = set(self.feature_names_in_)
+        names = [*self.get_feature_names_out(), *(n for n in table.columns if n not in trained)]
+        table = with_features(table, self.features_, values)
         return (table[names] if names else table.drop(self.column)).to_native()
 
 
@@ -291,7 +294,7 @@ def _public_holidays(calendar: Any, years: Sequence[int]) -> dict[str, list[Any]
     found: dict[str, list[Any]] = {}
     for day in sorted(calendar):
         for name in calendar.get_list(day):
-            found.setdefault(name, []).append(day)
+            found.setdefault(_QUALIFIER.sub("", name), []).append(day)
     return dict(sorted(found.items()))
 
 

@@ -184,7 +184,8 @@ def _parse(found: pd.Index, name: str) -> pd.Index:
         return found.to_timestamp()
     found = pd.Index(found.tolist())
     if found.dtype.kind in "iuf" and (found % 1 == 0).all():
-        return found.astype(np.int64)
+        _refuse_packed_dates(found := found.astype(np.int64), name)
+        return found
     # Only ISO text is read: "03/04/2024" is March in one country and April in another.
     readable = [
         v.strip() if isinstance(v, str) else v if isinstance(v, date) else "" for v in found
@@ -202,6 +203,19 @@ def _parse(found: pd.Index, name: str) -> pd.Index:
             "the form 2024-03-31. Convert it first: pandas.to_datetime(column, format=...)."
         )
     return stamps
+
+
+def _refuse_packed_dates(numbers: pd.Index, name: str) -> None:
+    """Counted as steps, 20240131 and 20240201 would be 70 apart."""
+    for form, year in (("%Y%m", 10**2), ("%Y%m%d", 10**4)):
+        if (
+            1900 * year < numbers.min() // 100 * 100 < numbers.max() // 100 * 100 < 2200 * year
+            and not pd.to_datetime(numbers.astype(str), format=form, errors="coerce").hasnans
+        ):
+            raise ValueError(
+                f"Column {name!r} holds dates written as numbers, such as {numbers[0]}. Convert "
+                f"it first: pandas.to_datetime(column, format={form!r})."
+            )
 
 
 def _check_comparable(stamps: pd.Index, other: pd.Index, name: str) -> None:

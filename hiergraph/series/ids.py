@@ -25,15 +25,17 @@ def read_ids(column: nw.Series) -> tuple[Ints, pd.Index]:
     if len(heads) < len(column):
         column = column[heads]
     index, text, _ = distinct_text(column)
-    same, keys = pd.factorize(text.to_pandas())
-    if (same < 0).any():
-        raise _blank_ids(column.name, runs[same[index] < 0].sum())
-    index = same[index]
+    if text.null_count:
+        raise _blank_ids(column.name, runs[np.asarray(text.is_null())[index]].sum())
+    distinct = text.dictionary_encode()
+    index, keys = distinct.indices.to_numpy()[index], distinct.dictionary
     first = np.full(len(keys), len(index))
     np.minimum.at(first, index, np.arange(len(index)))
     ids = pd.Index(column[first].to_list())
-    ranks, ids = pd.factorize(keys if ids.inferred_type.startswith("mixed") else ids, sort=True)
-    return np.repeat(ranks.astype(np.int32)[index], runs), ids.rename(column.name)
+    if ids.inferred_type.startswith("mixed"):
+        ids = pd.Index(keys.to_pylist())
+    order = ids.argsort()
+    return np.repeat(order.argsort().astype(np.int32)[index], runs), ids[order].rename(column.name)
 
 
 def locate_ids(ids: pd.Index, column: nw.Series) -> Ints:

@@ -18,9 +18,10 @@ def read_frame(frame: Any, columns: Sequence[str], what: str = "The panel") -> n
             f"{what} must be a pandas, Polars or Arrow frame with columns {list(columns)}, not "
             f"{type(frame).__name__}. Collect a lazy frame first."
         )
-    if absent := [name for name in columns if name not in table.columns]:
+    present = table.columns
+    if absent := [name for name in columns if name not in present]:
         raise ValueError(
-            f"{what} has no column {absent[0]!r}; it has {table.columns[:20]}. Rename the column "
+            f"{what} has no column {absent[0]!r}; it has {present[:20]}. Rename the column "
             "meant, or reset the index if it is there."
         )
     if not len(table):

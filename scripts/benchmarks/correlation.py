@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 from forecast_cases import write
-from series_speed import seconds
+from series_speed import once, seconds
 
 from hiergraph import CorrelationEncoder
 
@@ -23,7 +23,7 @@ def compare(X, y, balanced):
     (column,) = X.columns
     exact = CorrelationEncoder(balanced=balanced)
     annealed = CorrelationEncoder(balanced=balanced, solver="annealing")
-    fast, slow = seconds(partial(exact.fit, X, y), 9), seconds(partial(annealed.fit, X, y), 1)
+    fast, slow = seconds(partial(exact.fit, X, y)), once(partial(annealed.fit, X, y))
     return {
         "column": column,
         "categories": len(exact.encodings_[column]),

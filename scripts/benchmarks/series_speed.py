@@ -4,6 +4,7 @@
     OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 python scripts/benchmarks/series_speed.py
 
 Panels are simulated daily sales. A ratio is hiergraph's time over the other's, so lower is better.
+Times are medians after a warm-up, except the largest panel's, which is one first call.
 """
 
 import multiprocessing
@@ -17,6 +18,7 @@ import pandas as pd
 import polars as pl
 from forecast_cases import write
 from sklearn.preprocessing import TargetEncoder
+from timing import side_by_side
 
 from hiergraph import CalendarEncoder, CorrelationEncoder, Hierarchy, SeriesProfiler
 
@@ -43,13 +45,14 @@ def simulate(n_series, days):
     return pd.DataFrame({"unique_id": ids, "ds": ds, "y": y.ravel()}, copy=False)
 
 
-def seconds(work, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds(work):
+    return side_by_side(work, seconds=0.2)[0]
+
+
+def once(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def floor(frame, days):
@@ -71,7 +74,7 @@ def profile_peers(frame, n_series):
         ),
         "catch22": lambda: [catch22_all(y.tolist()) for _, y in sample.groupby("unique_id")["y"]],
     }
-    return {name: seconds(work, 2) * n_series / count for name, work in peers.items()}
+    return {name: seconds(work) * n_series / count for name, work in peers.items()}
 
 
 def profiler_rows(n_series, days):
@@ -126,7 +129,7 @@ def correlation_rows(n_series, days):
     frame = simulate(n_series, days).sample(frac=1, random_state=0)
     X, y = frame[["unique_id"]], frame["y"]
     peer = TargetEncoder(target_type="continuous", smooth=0)
-    others = {"scikit-learn TargetEncoder": seconds(partial(peer.fit_transform, X, y), 2)}
+    others = {"scikit-learn TargetEncoder": seconds(partial(peer.fit_transform, X, y))}
     own = seconds(partial(CorrelationEncoder().fit_transform, X, y))
     yield from compared(f"CorrelationEncoder, {n_series} x {days}", "pandas", own, others)
 
@@ -140,7 +143,7 @@ def compared(work, variant, own, others):
 def largest():
     """Run in a process of its own, so that the peak memory is this job's and its input's."""
     frame = simulate(50_000, 730)
-    own = seconds(partial(SeriesProfiler().fit_transform, frame), 1)
+    own = once(partial(SeriesProfiler().fit_transform, frame))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     (row,) = compared(
         "SeriesProfiler, 50000 x 730", "pandas", own, {"sort and FFT": floor(frame, 730)}

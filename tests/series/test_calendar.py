@@ -79,6 +79,17 @@ def test_holidays_and_hours_follow_the_local_clock():
     pd.testing.assert_frame_equal(out, CalendarEncoder(holidays="US", width=0).fit_transform(local))
 
 
+def test_an_estimated_holiday_shares_the_column_of_the_real_one():
+    encoder = CalendarEncoder(holidays="TR", width=0).fit(span("2024", 3))
+    assert not [name for name in encoder.features_ if "estimated" in name]
+    assert encoder.transform(span("2050", 365)).ds_eid_al_fitr.sum() == 3
+
+
+def test_columns_that_fit_never_saw_pass_through():
+    encoder = CalendarEncoder(cycles=["month"]).fit(span("2024", 3))
+    assert encoder.transform(span("2024", 3).assign(price=1)).columns[-1] == "price"
+
+
 def test_calendar_objects_are_used_and_left_unchanged():
     calendar = holidays.Germany(subdiv="BY", language="en_US")
     out = CalendarEncoder(holidays=calendar).fit_transform(dates("2024-01-06"))

@@ -57,6 +57,8 @@ def test_static_column_must_not_vary(kind):
         (march([1, 2], name=["A", None]), "'unique_id' is blank"),
         (march([1, 2]).drop(columns="ds"), "no column 'ds'"),
         (march([1]).iloc[:0], "no rows"),
+        (dated([20240131, 20240201]), "format='%Y%m%d'"),
+        (dated([202312, 202401]), "format='%Y%m'"),
         (dated(["2024-03-01", None]), "'ds' is blank"),
         (dated(["03/04/2024", "04/04/2024"]), r"03/04/2024.*to_datetime"),
         (dated(["2024-03-01T00:00+01:00", "2024-04-01T00:00+02:00"]), "mixes time zones"),
