@@ -10,6 +10,7 @@ from hiergraph.cli.build import build
 from hiergraph.cli.console import note, say
 from hiergraph.cli.demo import demo
 from hiergraph.cli.evaluate import evaluate
+from hiergraph.cli.forecast import forecast
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +21,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(evaluate)
 app.command()(build)
+app.command()(forecast)
 
 
 @app.callback()

@@ -100,7 +100,7 @@ def check_arguments(arguments: State) -> None:
 
 def arguments_to_state(arguments: State) -> State:
     """Plain values. The device is left out: it belongs to a machine, not to a model."""
-    state = {
+    state: State = {
         name: list(value) if is_list_like(value) and not isinstance(value, Mapping) else value
         for name, value in arguments.items()
         if name != "device"

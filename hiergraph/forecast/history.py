@@ -1,12 +1,14 @@
 """Series with their encoded inputs: what a forecast starts from, and how it is laid out."""
 
 from dataclasses import dataclass, replace
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.windows import Columns, Windows
@@ -94,8 +96,7 @@ class History:
         native = pd.DataFrame({**keys, **columns})
         if self.backend == "pandas" or not find_spec(self.backend):
             return native
-        backend = nw.Implementation.from_backend(self.backend)
-        table = nw.from_arrow(native, backend=backend)  # type: ignore[arg-type]
+        table = nw.from_arrow(pa.Table.from_pandas(native), backend=import_module(self.backend))
         if self.whole_days:
             table = table.with_columns(nw.col(time_col).cast(nw.Date))
         return table.to_native()

@@ -1,6 +1,7 @@
 """Permutation importance of every input, categorical ones included."""
 
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,9 @@ def permutation_importance(
     for _ in range(n_repeats):
         donor, _scaling = windows.gather(*windows.draw(len(series), windows.ends), device)
         shuffled = {
-            ("recent values", "target"): batch._replace(history=donor.history),
+            ("recent values", "target"): batch._replace(
+                history=donor.history, summary=donor.summary
+            ),
             ("last season's values", "target"): batch._replace(last_year=donor.last_year),
         }
         for role, features in model.features.items():
@@ -52,7 +55,7 @@ def permutation_importance(
                 own, other = getattr(batch, field), getattr(donor, field)
                 for name in dict.fromkeys(names):
                     chosen = torch.tensor([each == name for each in names], device=device)
-                    mixed = {**own, role: torch.where(chosen, other[role], own[role])}
+                    mixed: Any = {**own, role: torch.where(chosen, other[role], own[role])}
                     rows.append((name, role, error(batch._replace(**{field: mixed})) - baseline))
         rows += [(*key, error(inputs) - baseline) for key, inputs in shuffled.items()]
     rises = pd.DataFrame(rows, columns=["input", "role", "rise"]).groupby(["input", "role"])["rise"]

@@ -29,8 +29,7 @@ def plot_forecasts(
     owners, stops = match_ids(actual.ids, found), actual.lengths.cumsum()
     n_columns = min(len(chosen), 2)
     n_rows = -(-len(chosen) // n_columns)
-    style = {"text.parse_math": False, "font.size": 9, "date.converter": "concise"}
-    with rc_context(style):
+    with rc_context({"text.parse_math": False, "font.size": 9, "date.converter": "concise"}):
         figure = Figure(figsize=(6 * n_columns, 2.4 * n_rows + 0.3), layout="constrained")
         for position, one in enumerate(chosen, 1):
             axes = figure.add_subplot(n_rows, n_columns, position, title=str(found[one]))

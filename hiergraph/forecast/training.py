@@ -43,9 +43,8 @@ def forecast_loss(
     windows = (steps.sum(dim=1) / counts.clamp(min=1) + (4 / truth.shape[1]) ** 2).sqrt()
     total = (windows * counts).sum()
     for i, level in enumerate(levels, 1):
-        total += torch.maximum(level * errors[..., i], (level - 1) * errors[..., i]).sum() / len(
-            levels
-        )
+        pinball = torch.maximum(level * errors[..., i], (level - 1) * errors[..., i])
+        total = total + pinball.sum() / len(levels)
     return total / counts.sum().clamp(min=1)
 
 
