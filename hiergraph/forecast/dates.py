@@ -50,7 +50,8 @@ class Dates:
         if self.calendar is not None:
             table = pd.DataFrame(self.calendar.encode(stamps), columns=self.calendar.features_)
         for part in self.parts:
-            table[part] = getattr(stamps, part).astype(str).str.zfill(2)
+            values = getattr(stamps, "day_of_week" if part == "weekday" else part)
+            table[part] = values.astype(str).str.zfill(2)
         return nw.from_native(table, eager_only=True)
 
     def to_state(self) -> State:

@@ -12,7 +12,7 @@ from hiergraph.forecast.windows import Columns
 from hiergraph.frames import Eager, examples, float_column, is_number, is_text
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.text import Spelling, loose, strings
-from hiergraph.hierarchy.tree import last_labels
+from hiergraph.hierarchy.tree import last_labels, path_keys
 from hiergraph.storage import State
 
 
@@ -67,7 +67,10 @@ class Category:
     @classmethod
     def fit(cls, table: Eager, name: str, hierarchy: Hierarchy) -> Self:
         codes = hierarchy.read(table, name)
-        return cls(name, hierarchy, Tree.build(codes.paths)[0], codes.spellings)
+        # In sorted order, so that the order of the rows has no say in the initial weights.
+        order = pc.sort_indices(path_keys(codes.paths))
+        tree, _ = Tree.build([level.take(order) for level in codes.paths])
+        return cls(name, hierarchy, tree, codes.spellings)
 
     @property
     def leaves(self) -> np.ndarray:

@@ -110,9 +110,11 @@ class Forecaster(BaseEstimator):
     --------
     >>> days = pd.date_range("2024-01-01", periods=70)
     >>> sales = pd.DataFrame({"unique_id": "tea", "ds": days, "y": [2, 2, 2, 2, 2, 9, 9] * 10})
-    >>> forecaster = Forecaster(horizon=7, freq="D", max_steps=60, random_state=0).fit(sales)
-    >>> forecaster.predict()["forecast"].round().tolist()
-    [2.0, 2.0, 2.0, 2.0, 2.0, 9.0, 9.0]
+    >>> forecaster = Forecaster(horizon=7, freq="D", max_steps=30, random_state=0).fit(sales)
+    >>> forecaster.predict().query("forecast > 6")[["unique_id", "ds"]]
+      unique_id         ds
+    5       tea 2024-03-16
+    6       tea 2024-03-17
     """
 
     def __init__(

@@ -135,7 +135,7 @@ def scale_windows(reach: np.ndarray, input_size: int) -> Scaling:
     variance = _mean((recent - center) ** 2)
     spread = np.sqrt(0.9 * variance + 0.1 * _mean((reach - center) ** 2))
     size = np.abs(center)
-    spread = np.where(spread > 1e-9 * size, spread, size / 10)
+    spread = np.where(spread > 1e-13 * size, spread, size / 10)
     scale = size.clip(spread, 10 * spread)
     spread = np.divide(spread, scale, out=np.ones_like(scale), where=scale > 0)
     floor = np.where((reach < 0).any(axis=1, keepdims=True), -np.inf, 0)

@@ -1,0 +1,93 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import hiergraph
+from hiergraph.cli import main
+
+NAMES = ["--id", "store,item", "--time", "date", "--target", "Sales"]
+
+
+@pytest.fixture
+def sales(tmp_path, monkeypatch):
+    """Simulated sales in sales.csv, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    keys = [["01", "NA"], ["a", "b"], pd.date_range("2024-01-01", periods=30)]
+    rows = pd.MultiIndex.from_product(keys, names=["store", "item", "date"]).to_frame(index=False)
+    rows = rows.assign(sales=np.arange(120) % 7 + 1.5, price=np.arange(120) % 3)
+    rows.to_csv("sales.csv", index=False)
+    return rows
+
+
+@pytest.fixture
+def run(capsys):
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["forecast", "--horizon", "3", "--max-steps", "2", *arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_compound_ids_are_kept_as_written_and_every_output_is_made(sales, run):
+    outputs = ["--out", "f.parquet", "--plot", "f.png", "--save", "model", "--backtest", "1"]
+    status, _, notes = run("sales.csv", *NAMES, *outputs, "--quantiles", "0.9", "--holidays", "US")
+    assert status == 0
+    assert "seasonal naive (7)" in notes
+    written = pd.read_parquet("f.parquet")
+    assert list(written) == ["store", "item", "date", "forecast", "forecast_q90"]
+    assert written["store"].tolist() == ["01"] * 6 + ["NA"] * 6
+    assert written["date"].astype(str).tolist() == ["2024-01-31", "2024-02-01", "2024-02-02"] * 4
+    assert written["forecast"].equals(hiergraph.load("model").predict()["forecast"])
+
+
+def test_command_gives_what_the_library_gives(sales, run):
+    panel = sales.query("store == '01'").set_axis(["-", "unique_id", "ds", "y", "price"], axis=1)
+    history, future = panel.query("ds < '2024-01-28'"), panel.query("ds >= '2024-01-28'")
+    history.to_csv("history.csv", index=False)
+    future.drop(columns="y").rename(columns=str.upper).to_csv("future.csv", index=False)
+    _, printed, _ = run("history.csv", "--known", "price", "--future", "future.csv")
+    forecaster = hiergraph.Forecaster(3, future_columns=["price"], max_steps=2, random_state=0)
+    expected = forecaster.fit(history).predict(future=future)
+    assert_frame_equal(pd.read_csv(io.StringIO(printed), parse_dates=["ds"]), expected)
+
+
+def test_european_spreadsheet_gives_the_same_forecast(sales, run):
+    sales.to_csv("de.csv", index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
+    clean = run("sales.csv", *NAMES)
+    assert run("de.csv", *NAMES, "--date-format", "%d.%m.%Y")[:2] == (0, clean[1])
+    assert "--date-format" in run("de.csv", *NAMES)[2]
+
+
+def test_file_without_ids_is_one_series(sales, run):
+    _, printed, _ = run("sales.csv", *NAMES[2:], "--merge", "sum")
+    assert printed.splitlines()[0] == "date,forecast"
+    assert len(printed.splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sales.csv"], "Name the column with --time"),
+        (["sales.csv", *NAMES[2:]], "--id"),
+        (["gaps.csv", *NAMES], "'01 / a' on 2024-01-02. Pass --fill zero"),
+        (["sales.csv", *NAMES, "--static", "price"], "'price' is declared static"),
+        (["sales.csv", *NAMES, "--known", "price"], "--future"),
+        (["sales.csv", *NAMES, "--quantiles", "low"], "--quantiles"),
+        (["sales.csv", *NAMES, "--save", "sales.csv"], "named twice"),
+        (["sales.csv", *NAMES, "--plot", "f.doc"], "doc"),
+    ],
+)
+def test_failure_names_the_cause_and_leaves_earlier_output(
+    sales, run, tmp_path, arguments, message
+):
+    sales.drop(index=1).to_csv("gaps.csv", index=False)
+    (tmp_path / "out.csv").write_text("earlier")
+    status, _, notes = run(*arguments, "--out", "out.csv")
+    assert status == 1
+    assert message in notes.splitlines()[-1]
+    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert len(list(tmp_path.iterdir())) == 3

@@ -1,0 +1,73 @@
+import pickle
+from pathlib import Path
+
+import holidays
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from pandas.testing import assert_frame_equal
+
+import hiergraph
+from hiergraph import CalendarEncoder, Forecaster
+
+SAVED = Path(__file__).parent / "saved"
+
+
+def test_loaded_and_unpickled_forecasters_give_identical_output(trained, split, tmp_path):
+    history, week, static = split
+    trained.save(tmp_path / "model")
+    before = torch.get_rng_state()
+    for copy in (hiergraph.load(tmp_path / "model"), pickle.loads(pickle.dumps(trained))):
+        for given in ((None, None), (history[:-3], static.assign(sku="new"))):
+            future = pd.concat([history, week])
+            expected = trained.predict(*given, future)
+            assert_frame_equal(copy.predict(*given, future), expected, check_exact=True)
+        assert copy.get_params() == trained.get_params()
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-10-25", periods=48, freq="h", tz="Europe/Paris"),
+        pd.date_range("2024-01-01", periods=20, tz="+05:30", unit="s"),
+        pd.date_range("2020-01-31", periods=26, freq="ME"),
+        np.arange(20),
+    ],
+)
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_times_ids_and_kind_of_frame_survive(quick, tmp_path, times, convert):
+    if convert is pl.from_pandas and getattr(times, "unit", "") == "s":
+        times = times.tz_convert("UTC").as_unit("ms")  # Polars has no seconds or fixed offsets.
+    panel = convert(pd.DataFrame({"unique_id": 7, "ds": times, "y": np.arange(len(times))}))
+    fitted = quick(freq=None, max_steps=1).fit(panel)
+    fitted.save(tmp_path / "model")
+    assert hiergraph.load(tmp_path / "model").predict().equals(fitted.predict())
+
+
+def test_calendar_survives_and_the_device_is_left_behind(quick, split, tmp_path):
+    calendar = CalendarEncoder(holidays="US", events={"fair": pd.to_datetime(["2024-03-19"])})
+    fitted = quick(calendar=calendar).fit(split[0])
+    expected = fitted.predict()
+    fitted.set_params(device="cuda:3").save(tmp_path / "model")
+    loaded = hiergraph.load(tmp_path / "model")
+    assert_frame_equal(loaded.predict(), expected)
+    assert_frame_equal(loaded.fit(split[0]).predict(), expected)
+    with pytest.raises(TypeError, match="holidays='DE-BY'"):
+        quick(calendar=CalendarEncoder(holidays=holidays.US())).fit(split[0]).to_state()
+
+
+def test_newer_state_is_refused(trained):
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        Forecaster.from_state({**trained.to_state(), "version": 99})
+
+
+@pytest.mark.parametrize("model", ["gru", "transformer"])
+def test_file_from_the_first_release_still_forecasts_the_same(model):
+    """The files were fitted on simulated sales. Never write them again: add newer ones."""
+    rows = pd.read_csv(SAVED / "expected.csv", parse_dates=["ds"])
+    forecast = hiergraph.load(SAVED / f"{model}-v1.hiergraph").predict(future=rows)
+    assert forecast["ds"].tolist() == rows["ds"].tolist()
+    np.testing.assert_allclose(forecast["forecast"], rows[model], rtol=1e-4)
