@@ -17,9 +17,11 @@ def demo(out: options.OutFolder = Path("out/demo"), seed: options.Seed = 0) -> N
         from hiergraph import Hierarchy, evaluate
         from hiergraph.datasets import simulate_loans, write_table
 
-        simulated = simulate_loans(random_state=seed)
+        simulated = simulate_loans(
+            30_000, 1000, level_sd=(0.5, 0.4, 0.3, 0.15, 0.1), random_state=seed
+        )
         loans = simulated.loans
-        say(f"Simulated {len(loans):,} loans in {len(simulated.codes)} invented industry codes.")
+        say(f"Simulated {len(loans):,} loans in {len(simulated.codes):,} invented industry codes.")
         write_table(loans, scratch / "simulated_loans.csv")
         result = evaluate(
             loans, "default", "NAICS", Hierarchy.naics(), random_state=seed, progress=progress

@@ -7,6 +7,7 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
 from sklearn.cluster import KMeans
 from sklearn.manifold import TSNE
@@ -143,7 +144,8 @@ class CodeMap:
                     if panel == TOP_LEVEL:
                         names = [shortened(name, 22) for name, _, _ in groups]
                         beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-                        axes.legend(drawn, names, fontsize=7, frameon=False, **beside)
+                        key = axes.legend(drawn, names, fontsize=7, frameon=False, **beside)
+                        setp(key.legend_handles, sizes=[25])
                     score = self.silhouettes.get(panel)
                     axes.set_title(panel if score is None else f"{panel}, silhouette {score:.2f}")
                 elif panel:

@@ -25,7 +25,12 @@ _TEMPLATE = {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1d2733"},
         "colorway": PALETTE,
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
-        "legend": {"orientation": "h", "y": 1.01, "yanchor": "bottom", "itemsizing": "constant"},
+        "legend": {
+            "orientation": "h",
+            "y": 1.01,
+            "yanchor": "bottom",
+            "itemsizing": "constant",
+        },
         "hovermode": "closest",
         # On a phone, a chart that takes drags traps the scroll.
         "dragmode": False,
@@ -51,7 +56,7 @@ def comparison(result: Evaluation, model: str = "xgboost", metric: str = "gain")
             x=rows["value"],
             y=[_text(method, width=20) for method in rows["method"]],
             error_x=_bars(rows),
-            name=f"{split} codes",
+            name=split,
             mode="markers",
             orientation="h",
             marker={"color": _COLOURS[split], "size": 8},
@@ -85,17 +90,18 @@ def gain_by_count(result: Evaluation) -> go.Figure:
 def level_variances(result: Evaluation) -> go.Figure:
     """Each level's share of the variance between codes."""
     levels = result.variances
-    figure = _figure("Share of the variance between codes", "", 80 + 36 * len(levels))
+    figure = _figure("Share of variance", "", 80 + 36 * len(levels))
     figure.add_bar(
         x=levels["share"],
         y=[_text(name, width=20) for name in levels.index],
         customdata=levels["variance"],
-        texttemplate="%{x:.0%}",
+        text=levels["share"].map("{:.0%}".format),
+        textposition="outside",
         orientation="h",
         hovertemplate="%{y}: variance %{customdata:.3g}<extra></extra>",
     )
     figure.update_yaxes(autorange="reversed", type="category", ticklabelstandoff=6)
-    return figure.update_xaxes(tickformat=".0%", range=[0, 1])
+    return figure.update_xaxes(tickformat=".0%", range=[0, 1.15])
 
 
 def code_map(result: Evaluation, color: str = "rate") -> go.Figure:
@@ -103,7 +109,7 @@ def code_map(result: Evaluation, color: str = "rate") -> go.Figure:
     chart = _map(result)
     points = chart.points.assign(size=chart.dot_sizes)
     points["hover"] = [
-        f"<b>{_text(code)}</b> {_text(title, 40)}<br>"
+        f"<b>{_text(code)}</b> {_text(shortened(title, 70), 40)}<br>"
         f"{rows:,} rows, {_text(chart.measure)} {rate:.3g}"
         for code, title, rows, rate in points[["title", "rows", "rate"]].itertuples()
     ]

@@ -88,7 +88,7 @@ class Problem:
         if (n_codes := len(np.unique(nodes))) < _FEWEST_CODES or len(frame) < _FEWEST_ROWS:
             raise ValueError(
                 f"Column {code!r} has {n_codes} distinct code(s), such as "
-                f"{examples(frame[code].unique(), 3)}, in {len(frame)} rows. Holding codes out "
+                f"{examples(frame[code].unique()[:3])}, in {len(frame)} rows. Holding codes out "
                 f"takes at least {_FEWEST_CODES} codes and {_FEWEST_ROWS} rows."
             )
         counts = {reason: int(rows.sum()) for reason, rows in dropped.items() if rows.any()}
@@ -167,8 +167,8 @@ class Problem:
             "match no title": (codes["title"] == "") & bool(self.titles),
         }
         notes += [
-            f"{which.sum():,} code(s), in {codes['rows'][which].sum():,} rows, {what}: "
-            f"{examples(codes.index[which])}."
+            f"{which.sum():,} code(s), in {codes['rows'][which].sum():,} rows, {what}, such as "
+            f"{examples(codes.index[which][:5])}."
             for what, which in strays.items()
             if which.any()
         ]
@@ -202,8 +202,8 @@ def _read_target(column: pd.Series, task: str) -> tuple[str, tuple[Any, ...], np
     if len(classes) > MOST_CLASSES or sizes.min() < 2:
         raise ValueError(
             f"{about} has {len(classes)} classes, the rarest being "
-            f"{examples(classes[np.argsort(sizes)], 3)}. An evaluation takes up to {MOST_CLASSES}, "
-            "each in several rows. Merge classes, or correct those cells."
+            f"{examples(classes[np.argsort(sizes)[:3]])}. An evaluation takes up "
+            f"to {MOST_CLASSES}, each in several rows. Merge classes, or correct those cells."
         )
     return target.task, target.values or (), index
 

@@ -17,7 +17,7 @@ from hiergraph.evaluation.scores import BASELINE, Estimate
 if TYPE_CHECKING:
     from hiergraph.evaluation.result import Evaluation
 
-_MOST_NODES = 10_000
+_MOST_NODES = 5000
 _MODELS = {"xgboost": "XGBoost", "network": "Neural network", "alone": "Encoding alone"}
 _METRICS = {"gain": "loss removed", "pr_auc": "PR-AUC", "rmse": "RMSE", "bias": "mean bias"}
 
@@ -26,6 +26,7 @@ def render(result: Evaluation) -> str:
     environment = Environment(
         loader=PackageLoader("hiergraph.evaluation", ""), autoescape=True, undefined=StrictUndefined
     )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.filters["thousands"] = "{:,}".format
     return environment.get_template("report.html").render(
         result=result,

@@ -190,10 +190,11 @@ def _design(
             f"Holding out the code {problem.codes['rows'].idxmax()!r} of {problem.code!r} leaves "
             "under 10 rows to train on. Add rows of other codes."
         )
-    held = "each is held out once" if wanted == n_folds else f"{wanted} of them is held out in turn"
+    verb = "is" if wanted == 1 else "are each"
+    held = "each is" if wanted == n_folds else f"{wanted} of them {verb}"
     shares = "70% train, 15% tune and 15%" if study else "80% train and 20%"
     return splits, (
-        f"The codes are dealt into {n_folds} folds, and {held} as the unseen test. "
+        f"The codes are dealt into {n_folds} folds, and {held} held out once as the unseen test. "
         f"Of the other rows, {shares} are the seen test."
     )
 

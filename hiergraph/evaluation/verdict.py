@@ -8,6 +8,7 @@ from hiergraph.evaluation.scores import BASELINE, RARE_BELOW, Estimate, Scores
 FLAT, TREE = "flat blend", "tree blend"
 # Several methods are tried on two kinds of code, so replacing a simpler one takes more than 95%.
 _CONFIDENCE = 0.99
+_SLIGHT = 0.5
 _WORDS = {1: "helps", 0: "no clear difference", -1: "harms"}
 _SUBJECTS = {
     "seen": "Seen codes",
@@ -65,9 +66,7 @@ class Verdict:
     @property
     def headline(self) -> str:
         if self.method == BASELINE:
-            harm = any(finding.outcome == "harms" for finding in self.findings.values())
-            reason = "no encoding clearly helps" if harm else _WORDS[0] + " with it or without"
-            return f"Leave {self.column} out: {reason}."
+            return f"Leave {self.column} out: no clear difference in its favour, however encoded."
         return f"Encode {self.column} with the {self.method}."
 
     @property
@@ -77,10 +76,15 @@ class Verdict:
             sentences.append(
                 f"Against a model without {self.column}, it {_summary(self.findings)}."
             )
+            if max(finding.gain.high for finding in self.findings.values()) < _SLIGHT:
+                sentences.append(f"The gain is slight: under {_SLIGHT}% of the loss.")
             if self.findings["unseen"].outcome == "harms":
                 sentences.append("Score new codes with a model that leaves the column out.")
         if self.hierarchy:
             sentences.append(f"Against a flat code, the hierarchy {_summary(self.hierarchy)}.")
+        passed_over = {BASELINE: self.findings, FLAT: self.hierarchy}.get(self.method, {})
+        if any(finding.outcome == "helps" for finding in passed_over.values()):
+            sentences.append("The gains shown are not firm enough to give up the simpler choice.")
         return " ".join(sentences)
 
     def __str__(self) -> str:

@@ -1,0 +1,137 @@
+import runpy
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from hiergraph import Hierarchy
+from hiergraph.cli import main
+from hiergraph.datasets import read_table, simulate_loans
+from hiergraph.evaluation import Evaluation
+
+ROOT = Path(__file__).parents[2]
+LOANS = simulate_loans(600, 30).loans
+PLAIN = ("--target", "Default", "--code", "naics:naics")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in a folder that holds loans.csv; give its status, output and notes."""
+    monkeypatch.chdir(tmp_path)
+    LOANS.to_csv("loans.csv", index=False)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_help_loads_no_heavy_library():
+    heavy = "{'torch', 'xgboost', 'pandas', 'sklearn', 'duckdb'}"
+    program = (
+        "import sys, hiergraph.cli\n"
+        "try: hiergraph.cli.main(['evaluate', '--help'])\n"
+        f"except SystemExit as stop: sys.exit(stop.code or {heavy} & set(sys.modules) or 0)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
+
+
+@pytest.mark.slow
+def test_a_messy_file_and_a_config_give_the_metrics_of_the_clean_file_and_options(run):
+    status, verdict, notes = run("evaluate", "loans.csv", *PLAIN, "--splits", 1, "--out", "a")
+    assert status == 0 and "Unseen codes" in verdict and "Note: Predictors: NoEmp" in notes
+    assert {file.name for file in Path("a").iterdir()} == {"metrics.csv", "report.html", "tsne.png"}
+
+    table = LOANS.rename(columns={"default": "DEFAULT "}).to_csv(index=False, sep=";", decimal=",")
+    Path("messy.csv").write_bytes(f"\ufeffLoans\n\n{table}".replace("\n", "\r\n").encode())
+    Path("c.toml").write_text('target = "default"\ncode = "NAICS:naics"\nsplits = 5')
+    run("evaluate", "messy.csv", "--config", "c.toml", "--splits", 1, "--out", "b")
+    assert Path("a/metrics.csv").read_bytes() == Path("b/metrics.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("", PLAIN, "is empty"),
+        ("NAICS,default\n", PLAIN, "no rows"),
+        (LOANS.assign(default=0), PLAIN, "0 in every row"),
+        (LOANS.assign(NAICS="541511"), PLAIN, "1 distinct code"),
+        (LOANS, ("--target", "defalt", "--code", "NAICS"), "nearest names are ['default'"),
+        (LOANS, ("--target", "default"), "Give --code"),
+        (LOANS, (*PLAIN, "--out", "loans.csv/out"), "Can't write to the folder"),
+        (LOANS, (*PLAIN, "--splits", 9), "from 1 to 5"),
+        (LOANS, ("--config", "loans.csv"), "not valid TOML"),
+        (LOANS, ("--config", ROOT / "configs" / "sba.toml"), "no column 'MIS_Status'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_is_one_line_and_leaves_earlier_outputs(run, text, options, cause):
+    Path("in.csv").write_text(text if isinstance(text, str) else text.to_csv(index=False))
+    Path("out").mkdir()
+    Path("out/metrics.csv").write_text("earlier")
+    status, printed, error = run("evaluate", "in.csv", *options)
+    assert (status, printed, error.count("\n")) == (1, "", 1)
+    assert error.startswith("Error: ") and cause in error
+    assert [file.read_text() for file in Path("out").iterdir()] == ["earlier"]
+
+
+def test_an_interrupt_while_writing_leaves_nothing_behind(run, monkeypatch):
+    def interrupted(self, folder):
+        (folder / "metrics.csv").write_text("half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Evaluation, "write", interrupted)
+    assert run("evaluate", "loans.csv", *PLAIN, "--splits", 1, "--predictors", "")[0] == 130
+    assert not list(Path("out").iterdir())
+
+
+def test_build_writes_a_tree_of_the_asked_sizes_that_ignores_the_target(run):
+    status, printed, _ = run("build", "loans.csv", *PLAIN, "--sizes", "8,3", "--out", "a")
+    assert status == 0 and "8 clusters, silhouette" in printed
+    tree = Hierarchy.from_table(read_table("a/pyramid.csv", ["child", "parent"]))
+    assert tree.paths(LOANS["NAICS"]).nunique().tolist() == [3, 8, 30]
+
+    LOANS.drop(columns="default").to_csv("bare.csv", index=False)
+    run("build", "bare.csv", "--code", "NAICS", "--sizes", "8,3", "--out", "tree.csv")
+    assert Path("tree.csv").read_bytes() == Path("a/pyramid.csv").read_bytes()
+    assert Path("tree.png").exists() and Path("a/tsne.png").exists()
+
+
+@pytest.mark.slow
+def test_the_demo_finds_the_planted_hierarchy_and_says_that_it_is_simulated(run):
+    status, verdict, notes = run("demo")
+    assert status == 0 and "Unseen codes: helps" in verdict and "with the tree" in verdict
+    assert "simulated" in notes
+    assert "Simulated loans" in Path("out/demo/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_study_config_covers_every_published_figure_on_the_real_sample(run, data):
+    config, titles = ROOT / "configs" / "sba.toml", data / "naics" / "2-6_digit_2022_Codes.xlsx"
+    sample = data / "raw" / "SBAnational_sample.csv"
+    status, _, notes = run(
+        "evaluate", sample, "--config", config, "--splits", 1, "--titles", titles
+    )
+    assert status == 0 and "row(s): no NAICS code" in notes
+    published = tomllib.loads(config.read_text())["published"]
+    ours = pd.read_csv("out/metrics.csv").query("metric == 'pr_auc'").groupby("model")["method"]
+    for model, figures in published["pr_auc"].items():
+        assert set(figures) <= set(ours.get_group(model))
+    comparison = Path("out/published.md").read_text(encoding="utf-8")
+    assert all(finding["says"] in comparison for finding in published["findings"])
+    assert "a sample" in comparison
+    assert "31-33 Manufacturing" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", ["build_hierarchy", "blend_features", "plot_clusters"])
+def test_the_example_scripts_run(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script])
+    runpy.run_path(str(ROOT / "scripts" / f"{script}.py"))
+    assert "simulated" in capsys.readouterr().out

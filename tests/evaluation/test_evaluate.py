@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.preprocessing
+
+import hiergraph
+from hiergraph import Hierarchy, evaluate
+from hiergraph.datasets import simulate_loans
+from hiergraph.evaluation import code_folds
+from hiergraph.evaluation.methods import default_methods, study_methods
+from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.run import predict_held_out
+
+NAICS = Hierarchy.naics()
+SMALL = simulate_loans(800, 40).loans
+
+
+def verdict_on(level_sd, seed, hierarchy=lambda codes: NAICS):
+    simulated = simulate_loans(8000, 300, level_sd=level_sd, group_sd=0, random_state=seed)
+    tree = hierarchy(simulated.codes)
+    # Without predictors, which differ by code, the planted effects are all there is to find.
+    loans = simulated.loans[["NAICS"]].copy()
+    chance = 1 / (1 + np.exp(1 - simulated.codes["effect"][loans["NAICS"]].to_numpy()))
+    loans["default"] = np.random.default_rng(seed + 100).binomial(1, chance)
+    return evaluate(loans, "default", "NAICS", tree).verdict
+
+
+def shuffled(codes):
+    parents = np.random.default_rng(0).permutation(codes["subsector"].to_numpy())
+    return Hierarchy.from_table(pd.DataFrame({"child": codes.index, "parent": parents}))
+
+
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
+INFORMATIVE = (0.7, 0.6, 0.2, 0.1, 0.1)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_informative_tree_is_recommended(seed):
+    verdict = verdict_on(INFORMATIVE, seed)
+    assert verdict.method == "tree blend"
+    assert {finding.outcome for finding in verdict.findings.values()} == {"helps"}
+    assert verdict.hierarchy["unseen"].outcome == "helps"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_shuffled_tree_is_not_recommended_though_the_code_is(seed):
+    verdict = verdict_on(INFORMATIVE, seed, shuffled)
+    assert verdict.method == "flat blend"
+    assert verdict.findings["seen"].outcome == "helps"
+    assert "helps" not in (verdict.findings["unseen"].outcome, verdict.hierarchy["unseen"].outcome)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_code_with_no_effect_is_left_out(seed):
+    verdict = verdict_on([0] * 5, seed)
+    assert verdict.method == "no code"
+    assert "no clear difference" in verdict.headline
+
+
+@pytest.mark.slow
+def test_the_graph_is_recommended_where_the_predictors_describe_the_codes():
+    loans = simulate_loans(12_000, 300, level_sd=[0] * 5, group_sd=0.9).loans
+    result = evaluate(loans, "default", "NAICS", NAICS)
+    assert result.verdict.method in ("tree + graph blend", "learned tree blend")
+    assert result.verdict.findings["unseen"].outcome == "helps"
+    assert np.corrcoef(*result.dependence["tree blend"].partial.T.to_numpy())[0, 1] > 0.8
+
+
+@pytest.mark.slow
+def test_metrics_are_the_same_with_and_without_ancestor_columns():
+    wider = SMALL.assign(sector=SMALL["NAICS"].str[:2], group=SMALL["NAICS"].str[:4].astype(int))
+    plain, wide = (evaluate(table, "default", "NAICS", NAICS, splits=2) for table in (SMALL, wider))
+    pd.testing.assert_frame_equal(plain.metrics, wide.metrics)
+
+
+def test_no_test_target_reaches_any_method_and_only_declared_ones_read_held_out_rows():
+    problem = Problem.of(SMALL, "default", "NAICS", NAICS)
+    methods = default_methods(problem, [8, 3], network=False) + study_methods(problem, [8, 3])
+    methods = [m if m.unknown else replace(m, models=("alone",)) for m in methods[:-2]] + methods[
+        -1:
+    ]
+    methods[0] = replace(methods[0], models=("xgboost", "network"))
+    split = code_folds(SMALL["NAICS"], validation=0.15)[0]
+
+    def predictions(problem):
+        held_out, _ = predict_held_out(problem, methods, [split], [8, 3], 0, lambda steps, _: steps)
+        return held_out.predictions
+
+    y, X = problem.y.copy(), problem.X.copy()
+    y[split.test] = 1 - y[split.test]
+    X.iloc[split.unseen, 1:] = X.iloc[split.train[: len(split.unseen)], 1:].to_numpy()
+    before, flipped = predictions(problem), predictions(replace(problem, y=y))
+    redrawn = predictions(replace(problem, X=X))
+    observing = {method.name for method in methods if method.observes}
+    for (name, model), predicted in before.items():
+        np.testing.assert_array_equal(flipped[name, model], predicted)
+        if model == "alone" and name not in observing:
+            np.testing.assert_array_equal(redrawn[name, model], predicted)
+
+
+def test_every_line_of_python_runs():
+    problem = Problem.of(SMALL, "default", "NAICS", NAICS)
+    names = ("BlendEncoder", "GraphEmbedder", "Hierarchy", "KMeansPyramid")
+    for method in default_methods(problem, [8, 3], network=False):
+        space = {name: getattr(hiergraph, name) for name in names}
+        space |= {"X": problem.X, "sklearn": sklearn}
+        exec(method.python, space)
+        if "blend" in method.name:
+            assert space["encoder"].fit_transform(problem.X, problem.y)["NAICS"].between(0, 1).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "loss"),
+    [("regression", "squared_error"), ("count", "poisson_deviance"), ("multiclass", "log_loss")],
+)
+def test_the_whole_study_runs_on_every_kind_of_target(task, loss, tmp_path):
+    simulated = simulate_loans(1500, 40, level_sd=(1, 0.5, 0, 0, 0))
+    effect = simulated.codes["effect"][simulated.X["NAICS"]].to_numpy()
+    y = np.random.default_rng(0).poisson(np.exp(effect)).clip(max=2 if task == "multiclass" else 99)
+    result = evaluate(simulated.X.assign(y=y), "y", "NAICS", NAICS, task=task, study=True, splits=1)
+    table = result.metrics.set_index(["method", "model", "split", "metric"])["value"]
+    assert np.isfinite(table).all()
+    for model in ("xgboost", "network", "alone"):
+        assert table["tree blend", model, "seen", loss] < table["no code", model, "seen", loss]
+    result.write(tmp_path)
+
+
+def test_the_tree_shows_true_counts_and_means_and_the_variance_sits_on_the_planted_level():
+    loans = simulate_loans(6000, 200, level_sd=(0, 1, 0, 0, 0), group_sd=0).loans
+    result = evaluate(loans, "default", "NAICS", NAICS, predictors=[], splits=1)
+    truth = loans.groupby(loans["NAICS"].str[:3])["default"].agg(["size", "mean"])
+    np.testing.assert_allclose(
+        result.tree.set_index("label").loc[truth.index, ["rows", "raw"]], truth
+    )
+    assert result.variances["share"].idxmax() == "subsector"

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from hiergraph import Hierarchy
+from hiergraph.datasets import read_table, simulate_loans
+from hiergraph.evaluation.problem import Problem
+
+SIMULATED = simulate_loans(3000, 120)
+LOANS = SIMULATED.loans
+HONEST = list(SIMULATED.X.columns[1:])
+
+
+def problem(table=LOANS, **options):
+    return Problem.of(table, "default", "NAICS", Hierarchy.naics(), **options)
+
+
+def test_ancestors_ids_and_leaks_are_left_out_and_listed():
+    code, rng = LOANS["NAICS"], np.random.default_rng(0)
+    traps = {
+        "sector": (code.str[:2].astype(int), "ancestor"),
+        "subsector name": ("Trade " + code.str[:3], "ancestor"),
+        "mistyped sector": (code.str[:2].mask(code.index < 5, "??"), "ancestor"),
+        "title": ("Title of " + code, "ancestor"),
+        "finer": (code.astype(int) * 10 + rng.integers(2, size=len(code)), "finer"),
+        "loan number": (rng.permutation(len(code)), "an id"),
+        "amount lost": (LOANS["default"] * rng.uniform(1, 9, len(code)), "leak"),
+        "closed on": (
+            pd.Series(pd.Timestamp(2020, 1, 1), code.index)[LOANS["default"] > 0],
+            "leak",
+        ),
+    }
+    found = problem(LOANS.assign(**{name: values for name, (values, _) in traps.items()}))
+    assert found.predictors == HONEST
+    for name, (_, reason) in traps.items():
+        assert any(name in note and reason in note for note in found.notes())
+
+
+def test_a_property_of_the_code_that_cuts_across_the_tree_is_a_fair_predictor():
+    table = LOANS.assign(group=SIMULATED.codes["group"][LOANS["NAICS"]].to_numpy())
+    assert problem(table).predictors == [*HONEST, "group"]
+
+
+def test_named_predictors_are_kept_but_doubts_are_listed():
+    table = LOANS.assign(paid=1 - LOANS["default"])
+    found = problem(table, predictors=["PAID", "urban", "NoEmp"], exclude=["noemp"])
+    assert found.predictors == ["paid", "urban"]
+    assert list(found.choice.suspects) == ["paid"]
+
+
+def test_rows_without_a_target_or_code_are_counted_and_stray_codes_shown():
+    table = LOANS.astype({"default": float})
+    table.loc[:2, "default"], table.loc[2:4, "NAICS"], table.loc[5, "NAICS"] = np.nan, " ", "0"
+    found = problem(table)
+    assert found.dropped == {"no default": 3, "no NAICS": 2}
+    assert any("no ancestor" in note and "'0'" in note for note in found.notes())
+
+
+def test_polars_and_text_targets_give_the_same_problem():
+    words = pl.from_pandas(LOANS.assign(default=LOANS["default"].map({0: "no", 1: "yes"})))
+    found = problem(words)
+    assert (found.y == LOANS["default"]).all()
+    assert found.measure == "share with default = yes"
+
+
+def test_one_label_under_two_parents_is_two_codes():
+    table = LOANS.assign(dept=LOANS["NAICS"].str[:2], item=LOANS["NAICS"].str[-1])
+    found = Problem.of(table, "default", "item", Hierarchy.from_columns(["dept"]))
+    assert len(found.codes) == len(table[["dept", "item"]].drop_duplicates())
+    assert found.codes.index.is_unique
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        ({"default": 1}, {}, "'default' is 1 in every row"),
+        ({"NAICS": "541511"}, {}, "'NAICS' has 1 distinct code"),
+        ({"default": np.where(LOANS.index == 7, np.inf, LOANS["NoEmp"])}, {}, "'default'.* 1 row"),
+        ({"default": LOANS["default"].astype(str).mask(LOANS.index == 7, "oops")}, {}, "'oops'"),
+        ({}, {"predictors": ["default"]}, "is the target"),
+        ({}, {"task": "ranking"}, "task is one of"),
+    ],
+)
+def test_what_cannot_be_evaluated_is_named(change, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        problem(LOANS.assign(**change), **options)
+
+
+def test_the_known_leaks_of_the_real_loan_file_are_found(data):
+    table = read_table(data / "raw" / "SBAnational_sample.csv", ["NAICS"])
+    reasons = Problem.of(table, "MIS_Status", "NAICS", Hierarchy.naics()).choice.left_out
+    leaks = {name for name, reason in reasons.items() if "leak" in reason}
+    assert leaks == {"Term", "ChgOffDate", "ChgOffPrinGr"}
