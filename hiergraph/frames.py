@@ -43,6 +43,8 @@ def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
             f"X must be a frame or a 2D array, not a {type(X).__name__} of shape {array.shape}. "
             "Reshape your data: select one column as frame[[name]]."
         )
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold codes and real numbers.")
     table = pd.DataFrame(array, columns=[str(i) for i in range(array.shape[1])])
     return nw.from_native(table.infer_objects()), lambda out: out.to_native().to_numpy()
 
@@ -105,10 +107,10 @@ def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Eager
                 pd.DataFrame({n: new[n] for n in order}, native.index, copy=False)
             )
         return nw.from_native(native.assign(**new)[order])
-    backend = frame.implementation
-    return frame.with_columns(nw.new_series(n, v, backend=backend) for n, v in new.items()).select(
-        order
-    )
+    series = [nw.new_series(n, v, backend=frame.implementation) for n, v in new.items()]
+    # Added under names of their own: an Arrow column that is replaced keeps its old type.
+    added = frame.with_columns(**{f"_hiergraph_{s.name}": s for s in series})
+    return added.select(nw.col(f"_hiergraph_{n}" if n in new else n).alias(n) for n in order)
 
 
 def generator(random_state: Any) -> np.random.Generator:

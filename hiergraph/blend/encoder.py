@@ -218,7 +218,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         rows: their own targets are in their values. A lazy frame is scanned now for its distinct
         codes, and the join is left to run later.
         """
-        encodings, layout = self._fitted(), self._setup.layout
+        encodings, layout = self._fitted(), self.setup_.layout
         frame, restore = wrap(X)
         frame, present = layout.aligned(frame, has_names(X))
         order = layout.outputs({name: e.suffixes for name, e in encodings.items()}, present)
@@ -241,7 +241,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         if not hasattr(self, "encodings_"):
             setup, batch = preparing.first_batch(self, X, wrap(X)[0], given, [], in_parts=True)
             return self._adopt(setup, batch.fit(batch.ledgers()))
-        setup, batch = preparing.next_batch(self, self._setup, X, given)
+        setup, batch = preparing.next_batch(self, self.setup_, X, given)
         ledgers, encodings = batch.ledgers(), {}
         for name, code in batch.codes.items():
             before = replace(self.encodings_[name], hierarchy=code.hierarchy)
@@ -258,7 +258,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         ours, theirs = self._fitted(), other._fitted()
         for encoder in (self, other):
             settings.check_mergeable(
-                encoder._setup.netted, bool(encoder.embedders_ or encoder.pyramids_)
+                encoder.setup_.netted, bool(encoder.embedders_ or encoder.pyramids_)
             )
         mine, yours = (
             {n: (e.hierarchy, e.recipe) for n, e in side.items()} for side in (ours, theirs)
@@ -271,7 +271,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         merged = {
             n: ours[n].added(e.ledger, e.spellings, None, self.task) for n, e in theirs.items()
         }
-        return self._adopt(self._setup, merged)
+        return self._adopt(self.setup_, merged)
 
     def observe(self, X: Any) -> Self:
         """Let unlabelled rows describe their codes to the embedder or the pyramid.
@@ -279,7 +279,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         Only codes without labelled rows change, and what was last observed for them is replaced.
         With neither an embedder nor a pyramid there is nothing to do.
         """
-        encodings, setup = dict(self._fitted()), self._setup
+        encodings, setup = dict(self._fitted()), self.setup_
         frame, _ = wrap(X)
         if not (has_names(X) and setup.layout.named):
             frame, _ = setup.layout.aligned(frame, named=False)
@@ -319,7 +319,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         """
         from hiergraph.blend import sql
 
-        return sql.query(self._fitted(), self._setup.layout, table, dialect, lookup)
+        return sql.query(self._fitted(), self.setup_.layout, table, dialect, lookup)
 
     def lookup_table(self) -> pd.DataFrame:
         """The rows of the table that ``to_sql(..., lookup=name)`` joins."""
@@ -329,12 +329,12 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted encoder, atomically, for :func:`hiergraph.load`. No rows are saved."""
-        storage.write(path, "BlendEncoder", saving.to_state(self, self._fitted(), self._setup))
+        storage.write(path, "BlendEncoder", saving.to_state(self, self._fitted(), self.setup_))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that :meth:`transform` returns."""
         suffixes = {name: encoding.suffixes for name, encoding in self._fitted().items()}
-        return np.array(self._setup.layout.names_out(suffixes, input_features), dtype=object)
+        return np.array(self.setup_.layout.names_out(suffixes, input_features), dtype=object)
 
     @property
     def variances_(self) -> pd.DataFrame:
@@ -349,7 +349,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
     def _adopt(self, setup: Setup, encodings: dict[str, Encoding]) -> Self:
         """Take on a finished fit, so that a failed one leaves the encoder as it was."""
         target = next(iter(encodings.values())).ledger.target
-        self._setup, self.encodings_ = setup, encodings
+        self.setup_, self.encodings_ = setup, encodings
         self.task_ = target.task
         self.classes_ = np.array(target.values) if target.classes else None
         self.predictors_ = list(setup.predictors)

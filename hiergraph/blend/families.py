@@ -181,12 +181,11 @@ class Binary(Count):
         raw = self.raw(sums)
         if "surplus" not in sums:
             return raw
-        surplus, shortfall, mean = sums["surplus"], sums["shortfall"], raw.mean
+        surplus, shortfall, zeros = sums["surplus"], sums["shortfall"], raw.weight - raw.total
         positive = surplus * _ratio(raw.total, surplus)
-        negative = shortfall * _ratio(raw.weight - raw.total, shortfall)
-        # Rows that the offset predicts well say less about their code.
-        variance = np.sqrt(_ratio(surplus, raw.weight) * _ratio(shortfall, raw.weight))
-        worth = np.where(variance > 0, variance / (mean * (1 - mean)).clip(_TINY), 1)
+        negative = shortfall * _ratio(zeros, shortfall)
+        # Rows that the offset predicts well say less about their code: this is 1 - Tjur's R².
+        worth = _ratio(surplus, raw.total) + _ratio(shortfall, zeros)
         return Working((positive + negative) * worth, positive * worth)
 
     def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:

@@ -78,7 +78,9 @@ def from_column(frame: Eager | Lazy, column: str) -> Folds:
             f"it has {examples(found.to_list())}. Pass a column of ids as key= or groups=."
         )
     labels = sorted(found.to_list())
-    fold = nw.col(column).replace_strict(labels, range(len(labels)), return_dtype=nw.Int32)
+    fold = nw.col(column).replace_strict(
+        labels, range(len(labels)), default=0, return_dtype=nw.Int32
+    )
     return _evaluated(frame, fold, len(labels))
 
 

@@ -24,13 +24,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Setup:
-    """What the first batch settles. Embedders and pyramids are fitted, and listed by column."""
+    """What the first batch settles. Embedders and pyramids are fitted, and listed by column.
+
+    ``files`` has the size and SHA-256 digest of each training file, if the rows came from files.
+    """
 
     layout: Layout
     predictors: Sequence[str]
     netted: Sequence[str]
     embedders: dict[str, Any]
     pyramids: dict[str, Any]
+    files: Sequence[tuple[int, str]] = ()
 
     def with_placed(
         self, frame: Eager | Lazy, encodings: Mapping[str, Encoding], *, labelled: bool = False

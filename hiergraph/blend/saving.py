@@ -43,6 +43,7 @@ def to_state(encoder: "BlendEncoder", encodings: Mapping[str, Encoding], setup: 
         "layout": asdict(setup.layout),
         "predictors": setup.predictors,
         "netted": setup.netted,
+        "files": setup.files,
         "target": asdict(next(iter(encodings.values())).ledger.target),
         "codes": columns,
     }
@@ -69,5 +70,6 @@ def from_state(state: State, embedder_from: Restore, pyramid_from: Restore) -> "
         encodings[name] = Encoding.from_state(column["encoding"], hierarchy, target)
     embedder = clone(next(iter(embedders.values()))) if embedders else None
     layout = Layout(**state["layout"])
-    setup = Setup(layout, state["predictors"], state["netted"], embedders, pyramids)
+    files = [(size, digest) for size, digest in state["files"]]
+    setup = Setup(layout, state["predictors"], state["netted"], embedders, pyramids, files)
     return BlendEncoder(codes, embedder=embedder, **state["params"])._adopt(setup, encodings)

@@ -9,6 +9,7 @@ import typer
 from hiergraph.cli.build import build
 from hiergraph.cli.console import note, say
 from hiergraph.cli.demo import demo
+from hiergraph.cli.encode import apply, fit, sql
 from hiergraph.cli.evaluate import evaluate
 from hiergraph.cli.forecast import forecast
 
@@ -21,6 +22,9 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(evaluate)
 app.command()(build)
+app.command()(fit)
+app.command()(apply)
+app.command()(sql)
 app.command()(forecast)
 
 

@@ -54,7 +54,10 @@ def distinct_text(column: nw.Series[Any]) -> tuple[Ints, pa.Array, bool]:
     Texts are trimmed, and every kind of blank is null. Two values may share a text, as ``111``
     and ``"111"`` do.
     """
-    index, values = factorize(column)
+    try:
+        index, values = factorize(column)
+    except (TypeError, pa.ArrowNotImplementedError) as error:
+        raise _no_codes(column.name, error) from error
     if isinstance(values, np.ndarray):
         text, numeric = _mixed_text(values, column.name)
     else:
@@ -146,7 +149,7 @@ def _mixed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
     floats, numeric = [], False
     for value in values:
         if pd.api.types.is_list_like(value):
-            raise TypeError(f"Column {column!r} holds {value!r}. A code is text or a number.")
+            raise _no_codes(column, f"it holds {value!r}")
         if pd.isna(value):
             texts.append(None)
         elif isinstance(value, bool | np.bool_):
@@ -160,6 +163,13 @@ def _mixed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
             texts.append(value.decode() if isinstance(value, bytes) else str(value))
     _check_whole(np.array(floats), column)
     return pa.array(texts, TEXT), numeric
+
+
+def _no_codes(column: str, cause: object) -> TypeError:
+    return TypeError(
+        f"Column {column!r} is no column of codes ({cause}). Every value of this argument must be "
+        "a string or a whole number."
+    )
 
 
 def _check_whole(floats: Any, column: str) -> None:

@@ -89,7 +89,7 @@ class Tree:
     @cached_property
     def keys(self) -> list[str]:
         """Each node's path as one text; the root's is a lone separator."""
-        return [SEPARATOR, *strings(path_keys(self.paths()))]
+        return strings(self._keys)
 
     def lineage(self, nodes: Ints) -> Ints:
         """Shape (n_levels, len(nodes)): each node's ancestors and itself, top first, then -1."""
@@ -108,16 +108,15 @@ class Tree:
 
     def locate(self, paths: Paths) -> tuple[Ints, Ints]:
         """The node of each path's longest known part, and the positions not known in full."""
-        known = self._nodes
-        keys = strings(path_keys(paths))
-        nodes = np.array([known.get(key, 0) for key in keys], np.int64)
+        keys = path_keys(paths)
+        if 16 * len(keys) > len(self):
+            # Arrow hashes the whole tree on each call, which pays only for a large batch.
+            nodes = pc.index_in(keys, self._keys).fill_null(0).to_numpy().astype(np.int64)
+        else:
+            nodes = np.array([self._nodes.get(key, 0) for key in strings(keys)], np.int64)
         unknown = np.flatnonzero(nodes == 0)
-        for position in unknown.tolist():
-            key = keys[position].rpartition(SEPARATOR)[0]
-            while key and key not in known:
-                key = key.rpartition(SEPARATOR)[0]
-            # "" is the key of missing codes, which is nobody's ancestor.
-            nodes[position] = known[key] if key else 0
+        if len(unknown):
+            nodes[unknown] = [self._nearest(key) for key in strings(keys.take(unknown))]
         return nodes, unknown
 
     def union(self, other: "Tree") -> tuple["Tree", Ints, Ints]:
@@ -162,6 +161,16 @@ class Tree:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Tree":
         return cls(state["parent"], pa.array(state["labels"], TEXT))
+
+    def _nearest(self, key: str) -> int:
+        while key := key.rpartition(SEPARATOR)[0]:
+            if key in self._nodes:
+                return self._nodes[key]
+        return 0
+
+    @cached_property
+    def _keys(self) -> pa.Array:
+        return pa.concat_arrays([pa.array([SEPARATOR], TEXT), path_keys(self.paths())])
 
     @cached_property
     def _nodes(self) -> dict[str, int]:

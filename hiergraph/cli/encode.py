@@ -1,0 +1,138 @@
+"""``hiergraph fit``, ``apply`` and ``sql``: an encoder from a file, and into production."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hiergraph.cli import options
+from hiergraph.cli.console import note, say
+from hiergraph.outputs import staged_file
+
+if TYPE_CHECKING:
+    from hiergraph import BlendEncoder
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
+
+
+def fit(
+    file: options.File,
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    code: options.Codes,
+    out: Annotated[Path, typer.Option(help="The encoder file to write.")],
+    features: Annotated[
+        Path | None, typer.Option(help="Also write these rows, with cross-fitted values.")
+    ] = None,
+    predictors: Annotated[
+        list[str] | None, typer.Option(help="Columns to net out, separated by commas, or none.")
+    ] = None,
+    exclude: options.Exclude = None,
+    task: options.Task = None,
+    blend: Annotated[str, typer.Option(help="bayes, sigmoid or m-estimate.")] = "bayes",
+    graph: Annotated[bool, typer.Option("--graph", help="Add graph vectors to the prior.")] = False,
+    output: Annotated[str, typer.Option(help="value, or effect for use as an offset.")] = "value",
+    extras: Annotated[
+        list[str] | None, typer.Option(help="More columns: se, count, level, ancestors.")
+    ] = None,
+    weight: Annotated[str | None, typer.Option(help="A column of frequencies.")] = None,
+    exposure: Annotated[str | None, typer.Option(help="A column of time or money at risk.")] = None,
+    offset: Annotated[str | None, typer.Option(help="A column of a model's margins.")] = None,
+    groups: Annotated[str | None, typer.Option(help="A column whose rows share a fold.")] = None,
+    seed: options.Seed = 0,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Fit an encoder on a file, or a folder of files, and save it.
+
+    With no predictors to net out, the files may be larger than memory.
+    """
+    from hiergraph import BlendEncoder, GraphEmbedder
+    from hiergraph.cli.encoding_files import fit_file
+    from hiergraph.datasets import TableFile
+
+    _check_distinct(file, out, features)
+    source = TableFile(file, decimal=decimal, encoding=encoding)
+    specs = [options.parse_code(option, source.columns) for option in code]
+    encoder = BlendEncoder(
+        {spec.column: spec.hierarchy for spec in specs},
+        blend=blend,
+        task=task or "auto",
+        embedder=GraphEmbedder(random_state=seed) if graph else None,
+        output=output,
+        extras=options.split_names(extras) or (),
+        random_state=seed,
+    )
+    names = {"y": target, "sample_weight": weight, "exposure": exposure, "offset": offset}
+    roles = {role: source.column(n) for role, n in (names | {"groups": groups}).items() if n}
+    chosen = options.split_names(predictors)
+    if chosen and [name.lower() for name in chosen] == ["none"]:
+        chosen = []
+    with ExitStack() as staging:
+        model, table = (
+            path and staging.enter_context(staged_file(path)) for path in (out, features)
+        )
+        codes = [name for spec in specs for name in spec.columns]
+        fit_file(encoder, source, codes, roles, chosen, options.split_names(exclude) or [], table)
+        encoder.save(model or out)
+    if encoder.task_ == "binary" and encoder.classes_ is not None:
+        note(f"The positive class is {encoder.classes_[-1]}.")
+    say(f"Wrote {out}{f' and {features}' if features else ''}, for a {encoder.task_} target.")
+
+
+def apply(
+    model: Model,
+    file: options.File,
+    out: Annotated[Path, typer.Option(help="A .csv, .tsv, .parquet or .xlsx file to write.")],
+    observe: Annotated[
+        bool, typer.Option("--observe", help="First let these rows describe their new codes.")
+    ] = False,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Encode another file. The other columns and the order of the rows stay as they are."""
+    from hiergraph.cli.encoding_files import apply_file
+    from hiergraph.datasets import TableFile
+
+    _check_distinct(model, file, out)
+    apply_file(_load(model), TableFile(file, decimal=decimal, encoding=encoding), out, observe)
+    say(f"Wrote {out}.")
+
+
+def sql(
+    model: Model,
+    table: Annotated[str, typer.Option(help="The table to encode, as SQL names it.")] = "data",
+    dialect: Annotated[str, typer.Option(help="A dialect that sqlglot knows.")] = "duckdb",
+    lookup: Annotated[
+        Path | None,
+        typer.Option(help="Write the values to this file, and join the table of its name."),
+    ] = None,
+) -> None:
+    """Print an encoder as one SQL query."""
+    _check_distinct(model, lookup)
+    encoder = _load(model)
+    name = lookup and lookup.stem
+    query = encoder.to_sql(table, dialect, lookup=name)
+    if lookup:
+        from hiergraph.datasets import write_table
+
+        write_table(encoder.lookup_table(), lookup)
+        say(f"Wrote {lookup}. Load it as the table {name}, with code_key as text.")
+    print(query)
+
+
+def _load(path: Path) -> "BlendEncoder":
+    from hiergraph import BlendEncoder, load
+
+    if not isinstance(encoder := load(path), BlendEncoder):
+        raise TypeError(f"{str(path)!r} holds a {type(encoder).__name__}, not an encoder.")
+    return encoder
+
+
+def _check_distinct(*paths: Path | None) -> None:
+    given = [path.resolve() for path in paths if path]
+    for path in given:
+        if given.count(path) > 1:
+            raise ValueError(
+                f"{path.name!r} is named twice and would be lost. Choose another name."
+            )

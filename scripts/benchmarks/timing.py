@@ -1,0 +1,45 @@
+"""What the speed benchmarks share: long-tailed codes, a timer, and the report."""
+
+import os
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+RESULTS = Path(__file__).parents[2] / "results"
+
+
+def long_tailed(n_rows: int, n_codes: int, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
+    """Six-digit text codes, each at least once, and a 0/1 target with effects on every level."""
+    rng = np.random.default_rng(seed)
+    span = min(6 * n_codes, 900_000)
+    digits = np.sort(rng.choice(span, n_codes, replace=False)) * (900_000 // span) + 100_000
+    effect = sum(rng.normal(0, 0.25, 10**6)[digits // 10**k] for k in range(5))
+    frequency = rng.permutation(1 / np.arange(1, n_codes + 1))
+    drawn = rng.choice(n_codes, n_rows - n_codes, p=frequency / frequency.sum())
+    code = rng.permutation(np.concatenate([np.arange(n_codes), drawn]))
+    y = rng.binomial(1, 1 / (1 + np.exp(1.5 - effect[code])))
+    return pd.DataFrame({"code": pd.array(digits.astype(str), dtype="str").take(code)}), y
+
+
+def side_by_side(*jobs: Callable[[], object], seconds: float = 3.0) -> list[float]:
+    """Each job's median time. They take turns, at least three each, after one warm-up."""
+    times: list[list[float]] = [[] for _ in jobs]
+    while len(times[0]) < 4 or sum(sum(own[1:]) for own in times) < seconds:
+        for job, own in zip(jobs, times, strict=True):
+            start = time.perf_counter()
+            job()
+            own.append(time.perf_counter() - start)
+    return [float(np.median(own[1:])) for own in times]
+
+
+def markdown(table: pd.DataFrame) -> str:
+    rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
+
+
+def machine() -> str:
+    return f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"

@@ -1,0 +1,130 @@
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import hiergraph
+from hiergraph import BlendEncoder, Hierarchy
+from hiergraph.cli import encoding_files, main
+from hiergraph.datasets import simulate_loans
+
+loans = simulate_loans(1500, 60).loans
+FIT = "fit train.csv --target Default --code naics:naics --out model"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command beside train.csv and new.csv; returns its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    loans[:1000].to_csv("train.csv", index=False)
+    loans[1000:].drop(columns="default").to_csv("new.csv", index=False)
+
+    def run(command):
+        with pytest.raises(SystemExit) as stopped:
+            main(command.split())
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_commands_give_what_python_gives(run):
+    assert (
+        run(f"{FIT} --features features.csv")[0] == run("apply model new.csv --out o.csv")[0] == 0
+    )
+    encoder = BlendEncoder({"NAICS": Hierarchy.naics()})
+    features = encoder.fit_transform(loans[:1000], "default")
+    pd.testing.assert_frame_equal(pd.read_csv("features.csv"), features)
+    expected = encoder.transform(pd.read_csv("new.csv"))
+    pd.testing.assert_frame_equal(pd.read_csv("o.csv"), expected)
+    found = duckdb.sql(run("sql model --table 'new.csv'".replace("'", '"'))[1]).df()
+    np.testing.assert_allclose(np.sort(found["NAICS"]), np.sort(expected["NAICS"]))
+
+
+def test_sql_can_join_a_lookup_file(run):
+    run(f"{FIT} --predictors none")
+    query = run("sql model --lookup codes.parquet --table loans")[1]
+    connection = duckdb.connect()
+    connection.sql("CREATE VIEW codes AS FROM 'codes.parquet'; CREATE VIEW loans AS FROM 'new.csv'")
+    expected = hiergraph.load("model").transform(pd.read_csv("new.csv"))["NAICS"]
+    np.testing.assert_allclose(np.sort(connection.sql(query).df()["NAICS"]), np.sort(expected))
+
+
+def test_apply_keeps_other_cells_as_they_were(run, tmp_path):
+    run(f"{FIT} --blend m-estimate")
+    (tmp_path / "odd.csv").write_text('zip;naics ;note\n007;999;"1,50"\nNA;;=1+1\n')
+    assert run("apply model odd.csv --out o.csv")[0] == 0
+    mean = loans["default"][:1000].mean()
+    assert (
+        tmp_path / "o.csv"
+    ).read_text() == f'zip,NAICS,note\n007,{mean},"1,50"\nNA,{mean},=1+1\n'
+
+
+def test_apply_refuses_the_training_file_under_any_name(run, tmp_path):
+    run(f"{FIT} --predictors none")
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "train.csv").rename(tmp_path / "folder" / "copy.csv")
+    status, _, message = run("apply model folder --out o.csv")
+    assert status == 1 and "--features" in message and not (tmp_path / "o.csv").exists()
+
+
+def test_a_column_that_gives_the_target_away_is_not_netted_out(run):
+    loans[:1000].assign(loss=loans["default"] * 100).to_csv("train.csv", index=False)
+    assert "Left out loss" in run(FIT)[2]
+    assert "loss" not in hiergraph.load("model").predictors_ and "loss" not in run("sql model")[1]
+
+
+def test_observe_moves_new_codes(run):
+    run(f"{FIT} --graph")
+    rows = pd.read_csv("new.csv").assign(NAICS=np.resize([111119, 541519], 500))
+    rows.to_csv("new.csv", index=False)
+    run("apply model new.csv --out o.parquet --observe")
+    expected = hiergraph.load("model").observe(rows).transform(rows)["NAICS"]
+    np.testing.assert_allclose(pd.read_parquet("o.parquet")["NAICS"], expected)
+
+
+@pytest.mark.parametrize("groups", ["", "--groups customer"])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_large_folder_is_streamed_in_order(run, tmp_path, monkeypatch, kind, groups):
+    monkeypatch.setattr(encoding_files, "STREAM_ABOVE", 100)
+    monkeypatch.setattr(encoding_files, "_BATCH_ROWS", 128)
+    monkeypatch.setattr(encoding_files, "MOST_CELLS", 1000)
+    (tmp_path / "parts").mkdir()
+    rows = loans.assign(customer="c" + loans["NAICS"])
+    for part in range(3):
+        write = getattr(rows[500 * part : 500 * (part + 1)], f"to_{kind}")
+        write(f"parts/{part}.{kind}", index=False)
+    fit = f"fit parts --target default --code NAICS:naics --out model --extras count {groups}"
+    assert "--predictors none" in run(fit)[2]
+    assert run(f"{fit} --predictors none --features f.parquet")[0] == 0
+    features, size = pd.read_parquet("f.parquet"), rows.groupby("NAICS")["NAICS"].transform("size")
+    assert features["customer"].equals(rows["customer"])
+    if groups:
+        assert (features["NAICS_count"] == 0).all()
+    else:
+        assert (features["NAICS_count"] < size).all() and features["NAICS_count"].corr(size) > 0.99
+    expected = BlendEncoder({"NAICS": Hierarchy.naics()}, predictors=[]).fit(rows, "default")
+    found = hiergraph.load("model").transform(rows)["NAICS"]
+    np.testing.assert_allclose(found, expected.transform(rows)["NAICS"])
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (FIT.replace("Default", "defalt"), "'default'"),
+        (FIT.replace("train.csv", "constant.csv"), "one value in every row"),
+        (FIT.replace("--out model", "--out train.csv"), "named twice"),
+        (f"{FIT} --features new.csv/f.csv", "Can't write to the folder"),
+        (f"{FIT} --features f.json", "end it in .csv"),
+        ("apply train.csv new.csv --out o.csv", "not a hiergraph file"),
+        ("apply model fractions.parquet --out o.csv", "holds the floats 1.5"),
+        ("sql model --dialect sequel", "Unknown dialect"),
+    ],
+)
+def test_a_failure_is_one_line_and_loses_nothing(run, tmp_path, command, cause):
+    run(f"{FIT} --predictors none")
+    loans.assign(default=1).to_csv("constant.csv", index=False)
+    pd.DataFrame({"NAICS": [1.5]}).to_parquet("fractions.parquet")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, _, messages = run(command)
+    assert status == 1 and cause in messages.splitlines()[-1] and "Traceback" not in messages
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
