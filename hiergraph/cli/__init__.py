@@ -1,5 +1,6 @@
 """The ``hiergraph`` command. Each command imports its libraries when it runs."""
 
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ def _about() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Bad input ends in one line and status 1; warnings become notes."""
+    # Stop as on Ctrl-C, so that scratch files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with warnings.catch_warnings():
         said: set[str] = set()
 
@@ -51,3 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except (ValueError, TypeError, OSError, MemoryError) as error:
             say(f"Error: {' '.join(str(error).split()) or type(error).__name__}")
             sys.exit(1)
+        except RuntimeError as error:
+            # This is how DuckDB reports Ctrl-C.
+            if str(error) != "Query interrupted":
+                raise
+            sys.exit(130)

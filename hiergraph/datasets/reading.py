@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import reduce
 from os import PathLike
 from pathlib import Path
 from zipfile import BadZipFile
@@ -112,11 +111,14 @@ class TableFile:
             cause = " ".join(cause.removeprefix("Invalid Input Error:").split())[:400]
             if "unicode" in cause.lower():
                 cause = "it is not UTF-8. Save it as UTF-8, or give --encoding latin-1 or utf-16."
+            elif "sniffing" in cause:
+                cause = "it has mixed line ends or an unclosed quote. Save it again as CSV."
             raise ValueError(f"Can't read {str(self.path)!r}: {cause}") from error
 
     def _open(self) -> Relation:
         if all(file.suffix.lower() in _PARQUET for file in self.files):
-            rows = self.connection.read_parquet([glob.escape(str(file)) for file in self.files])
+            paths = [glob.escape(str(file)) for file in self.files]
+            rows = self.connection.read_parquet(paths, hive_partitioning=self.path.is_dir())
             return _named(rows, rows.columns)
         parts = [self._open_sheet(file) for file in self.files]
         names = parts[0].columns
@@ -126,8 +128,12 @@ class TableFile:
                     f"{file.name!r} and {self.files[0].name!r} differ in the columns {odd}. "
                     "Keep only files with the same columns in the folder."
                 )
+        if len(parts) == 1:
+            return parts[0]
+        # As one statement: a chain of Relation.union would pass DuckDB's limit on nesting.
         order = ", ".join(map(identifier, names))
-        return reduce(Relation.union, (part.select(order) for part in parts))
+        selects = (f"SELECT {order} FROM ({part.sql_query()})" for part in parts)
+        return self.connection.sql(" UNION ALL ".join(selects))
 
     def _open_sheet(self, file: Path) -> Relation:
         """The rows under the header of a workbook or of delimited text."""
@@ -152,7 +158,7 @@ class TableFile:
             "all_varchar=true, quote='\"', escape='\"', comment='', hive_partitioning=false"
         )
         # A strict look gets past titles, and a lenient one past stray lines among the rows.
-        looks = []
+        looks: list[tuple[int, str]] = []
         for lenient in (True, False):
             sniff = f"sniff_csv({source}, ignore_errors={lenient})"
             with suppress(duckdb.InvalidInputException) if looks else nullcontext():
@@ -221,18 +227,18 @@ def _list_files(path: Path) -> list[Path]:
     if not path.is_dir():
         if path.stat().st_size == 0:
             raise ValueError(f"{str(path)!r} is empty.")
+        if path.suffix.lower() in (".xls", ".ods", ".zip"):
+            raise ValueError(f"Can't read {str(path)!r}. Save its table as .csv or .xlsx.")
         return [path]
     files = [
         file
         for file in sorted(path.rglob("*"))
         if file.is_file()
-        and file.suffix.lower() in _PARQUET + _WORKBOOKS + _TEXT
+        and file.suffix.lower() in _PARQUET + _TEXT
         and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
     ]
     if len({file.suffix.lower() in _PARQUET for file in files}) != 1:
-        raise ValueError(
-            f"The folder {str(path)!r} must hold CSV files or Parquet files, not both."
-        )
+        raise ValueError(f"The folder {str(path)!r} must hold either CSV or Parquet files.")
     return files
 
 

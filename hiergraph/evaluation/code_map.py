@@ -7,8 +7,8 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
-from matplotlib.artist import setp
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from sklearn.cluster import KMeans
 from sklearn.manifold import TSNE
 from sklearn.metrics import pairwise_distances, silhouette_samples
@@ -40,12 +40,15 @@ class CodeMap:
         Each code's silhouette under each grouping, among the vectors themselves.
     measure : str
         What ``rate`` is.
+    n_distinct : int
+        The number of distinct vectors among these codes.
     """
 
     points: pd.DataFrame
     groupings: pd.DataFrame
     scores: pd.DataFrame
     measure: str
+    n_distinct: int
 
     @classmethod
     def of(
@@ -85,7 +88,17 @@ class CodeMap:
         # Two distinct points, or one, need no layout, and t-SNE can't start from them.
         x, y = (tsne.fit_transform(X) if n_distinct > 2 else X[:, [0, -1]]).T
         points = codes.filter(["rows", "rate"]).assign(x=x, y=y, title=codes.get("title", ""))
-        return cls(points, groupings, pd.DataFrame(scores, index=codes.index), measure)
+        return cls(points, groupings, pd.DataFrame(scores, index=codes.index), measure, n_distinct)
+
+    @property
+    def caveat(self) -> str:
+        """A sentence on dots that hide each other, if most do."""
+        if 2 * self.n_distinct > len(self.points):
+            return ""
+        return (
+            f"The other columns hardly tell these {len(self.points):,} codes apart: "
+            f"they fall on {self.n_distinct:,} spot(s)."
+        )
 
     @property
     def silhouettes(self) -> pd.Series:
@@ -132,20 +145,18 @@ class CodeMap:
         dots = pd.DataFrame(where)
         with rc_context({"text.parse_math": False, "font.size": 9}):
             figure = Figure(figsize=(5.2 * columns, 4.4 * n_rows), layout="constrained")
-            figure.suptitle(title, fontsize=13)
+            figure.suptitle(f"{title}\n{self.caveat}".strip(), fontsize=13)
             for position, panel in enumerate(panels, 1):
                 axes = figure.add_subplot(n_rows, columns, position, xticks=[], yticks=[])
                 axes.spines[:].set_color(_OTHER)
                 if panel in self.groupings:
                     groups = list(self.groups(panel))
-                    drawn = [
-                        axes.scatter(**dots[rows], c=colour, lw=0) for _, colour, rows in groups
-                    ]
+                    for _, colour, members in groups:
+                        axes.scatter(**dots[members], c=colour, lw=0)
                     if panel == TOP_LEVEL:
+                        keys = [Patch(color=colour) for _, colour, _ in groups]
                         names = [shortened(name, 22) for name, _, _ in groups]
-                        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-                        key = axes.legend(drawn, names, fontsize=7, frameon=False, **beside)
-                        setp(key.legend_handles, sizes=[25])
+                        axes.legend(keys, names, loc=(1.02, 0.05), fontsize=7, frameon=False)
                     score = self.silhouettes.get(panel)
                     axes.set_title(panel if score is None else f"{panel}, silhouette {score:.2f}")
                 elif panel:

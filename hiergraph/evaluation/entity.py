@@ -126,7 +126,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         """Look each row's vectors up."""
         check_is_fitted(self)
         frame, present = self._layout.aligned(eager(X, "EntityEmbedder"), has_names(X))
-        new = {}
+        new: dict[str, np.ndarray] = {}
         for name, vectors in self.embeddings_.items():
             # An unseen code is matched to the root, one tree's length further on.
             node = self._matchers[name].match(frame, strict=False) % len(vectors)

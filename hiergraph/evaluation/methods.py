@@ -90,13 +90,14 @@ def default_methods(problem: Problem, sizes: Sequence[int], *, network: bool) ->
         name = "tree + graph blend" if has_tree else "flat + graph blend"
         about = "The Bayes rule, also informed by graph vectors learned from the other columns."
         methods.append(_blend(problem, name, about, hierarchy, embedder=GraphEmbedder()))
+    # A learned tree reads the code column alone, which must then tell the codes apart.
+    if problem.predictors and problem.X[problem.code].nunique() >= len(problem.codes):
         about = "The Bayes rule on nested clusters of the graph vectors."
         methods.append(_blend(problem, "learned tree blend", about, KMeansPyramid(list(sizes))))
     kind = problem.task if problem.classes else "continuous"
     python = f"sklearn.preprocessing.TargetEncoder(target_type={kind!r})"
     about = "scikit-learn's cross-fitted TargetEncoder on the code."
-    encode = partial(_target_encoder, kind=kind)
-    return [*methods, Method("scikit-learn encoder", about, encode, python=python)]
+    return [*methods, Method("scikit-learn encoder", about, _target_encoder, python=python)]
 
 
 def study_methods(problem: Problem, sizes: Sequence[int]) -> list[Method]:
@@ -202,12 +203,16 @@ def _nothing(fold: Fold) -> np.ndarray:
     return np.empty((len(fold.rows), 0), np.float32)
 
 
-def _target_encoder(fold: Fold, kind: str) -> np.ndarray:
+def _target_encoder(fold: Fold) -> np.ndarray:
+    """Class by class, which gives the same values and also copes with a class that is absent."""
     folds = KFold(shuffle=True, random_state=fold.seed)
-    encoder = TargetEncoder(target_type=kind, cv=folds).set_output(transform="pandas")
-    codes = pd.DataFrame({"code": fold.node})
-    fitted = encoder.fit_transform(codes[fold.train], fold.y)
-    return fold.values(pd.concat([fitted, encoder.transform(codes[fold.others])]), "code")
+    encoder = TargetEncoder(target_type="continuous", cv=folds).set_output(transform="default")
+    multiclass = fold.problem.task == "multiclass"
+    targets = np.eye(len(fold.problem.classes))[:, fold.y] if multiclass else [fold.y]
+    train, others = fold.node[fold.train, None], fold.node[fold.others, None]
+    return np.hstack(
+        [np.vstack([encoder.fit_transform(train, y), encoder.transform(others)]) for y in targets]
+    )
 
 
 def _sigmoid(

@@ -131,7 +131,7 @@ def code_map(result: Evaluation, color: str = "rate") -> go.Figure:
         bar = {
             "orientation": "h",
             "thickness": 10,
-            "title": _text(chart.measure),
+            "title": {"text": _text(chart.measure), "side": "top"},
             "outlinewidth": 0,
         }
         add(

@@ -35,18 +35,20 @@ _TINY = 1e-7
 
 def is_quantity(column: pd.Series) -> bool:
     """Whether the column holds numbers or dates, rather than labels."""
-    return pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column)
+    return pd.api.types.is_numeric_dtype(column) or column.dtype.kind in "mM"
 
 
 def one_hot(frame: pd.DataFrame) -> np.ndarray:
     """A float32 matrix: numbers as they are, dates as days, text as flags of its top 100 values."""
     parts = [np.empty((len(frame), 0), np.float32)]
     for _, column in frame.items():
-        if pd.api.types.is_datetime64_any_dtype(column):
-            column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.days
+        if column.dtype.kind == "M":
+            column = column - pd.Timestamp(0, tz=column.dt.tz)
+        if column.dtype.kind == "m":
+            column = column / pd.Timedelta(days=1)
         if is_quantity(column):
-            values = column.to_numpy(np.float32, na_value=np.nan)
-            parts.append(np.where(np.isinf(values), np.nan, values)[:, None])
+            values = column.to_numpy(np.float64, na_value=np.nan)
+            parts.append(np.where(np.isinf(values), np.nan, values.clip(-1e38, 1e38))[:, None])
         else:
             index, _ = pd.factorize(column, sort=True)
             common = np.argsort(-np.bincount(index[index >= 0]), kind="stable")[:MOST_CATEGORIES]

@@ -32,7 +32,7 @@ def render(result: Evaluation) -> str:
         result=result,
         problem=result.problem,
         verdict=result.verdict,
-        loss=LOSSES[result.problem.task].replace("_", " "),
+        loss=LOSSES[result.problem.task].replace("_", " ").replace("poisson", "Poisson"),
         methods=_methods(result),
         charts={
             name: [(label, json.loads(figure.to_json())) for label, figure in variants.items()]

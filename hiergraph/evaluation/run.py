@@ -68,7 +68,7 @@ def evaluate(
     sizes : list of int, optional
         The level sizes of the learned tree; by default those of the hierarchy, up to 1,000.
     splits : int, optional
-        How many of the folds to run. By default all, but fewer in a study of over 45,000 rows.
+        How many of the folds to run. By default all, but fewer in a study of over 44,000 rows.
     random_state : int
     progress : callable
         Wraps the steps, given a description, as ``tqdm`` does.
@@ -230,7 +230,12 @@ def _fit_all_rows(problem: Problem) -> tuple[pd.DataFrame, pd.DataFrame]:
     tree.loc[0, "label"] = "All rows"
 
     variance = encoder.variances_["variance"].to_numpy()[:-1]
-    levels = problem.hierarchy.level_names(len(variance))
+    levels = [
+        f"{name} (such as {problem.labels[nodes[0]]})" if name.startswith("level ") else name
+        for name, nodes in zip(
+            problem.hierarchy.level_names(len(variance)), problem.levels, strict=True
+        )
+    ]
     if levels[-1] == "code" or levels[-1].startswith("level "):
         levels[-1] = problem.code
     share = variance / (variance.sum() or 1)

@@ -51,28 +51,19 @@ def choose_predictors(
     for name in dict.fromkeys(match_column(name, frame.columns) for name in given):
         if name in reserved:
             raise ValueError(f"{name!r} is the target or a code. Take it out of the predictors.")
-        reason = "excluded by name" if name in excluded else doubt(frame[name])
-        if named is None:
-            reason = reason or unusable(frame[name])
+        column = frame[name]
+        if name in excluded:
+            reason: str | None = "excluded by name"
+        elif named is None:
+            reason = _id_or_text(column) or doubt(column) or _too_few_or_many(column)
+        else:
+            reason = doubt(column)
         if reason and (named is None or name in excluded):
             choice.left_out[name] = reason
         else:
             choice.used.append(name)
             choice.suspects |= {name: reason} if reason else {}
     return choice
-
-
-def unusable(column: pd.Series) -> str | None:
-    """Why ``column`` is no predictor by its own nature, if it is none."""
-    name = str(column.name)
-    if not usable_predictors(nw.from_native(column.to_frame(name)), [name]):
-        return "an id or free text"
-    distinct = column.nunique()
-    if distinct + column.hasnans < 2:
-        return "the same in every row"
-    if distinct > MOST_CATEGORIES and not is_quantity(column):
-        return f"text with {distinct:,} values, too many to one-hot"
-    return None
 
 
 def relation_to_code(column: pd.Series, levels: list[Ints]) -> str | None:
@@ -112,6 +103,20 @@ def leak(column: pd.Series, y: np.ndarray, task: str, n_classes: int) -> str | N
     if removed < _LEAK[task]:
         return None
     return f"looks like a leak of the target: alone, it removes {removed:.0%} of the loss"
+
+
+def _id_or_text(column: pd.Series) -> str | None:
+    usable = usable_predictors(nw.from_native(column.to_frame("column")), ["column"])
+    return None if usable else "an id or free text"
+
+
+def _too_few_or_many(column: pd.Series) -> str | None:
+    distinct = column.nunique(dropna=False)
+    if distinct < 2:
+        return "the same in every row"
+    if distinct > MOST_CATEGORIES and not is_quantity(column):
+        return f"text with over {MOST_CATEGORIES} values, too many to one-hot"
+    return None
 
 
 def _determines(groups: Ints, values: Ints) -> bool:

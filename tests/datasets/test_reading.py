@@ -146,6 +146,12 @@ def test_a_folder_is_one_table_matched_by_name(saved, tmp_path):
         TableFile(tmp_path)
 
 
+def test_partitioned_parquet_keeps_its_partition_column(tmp_path):
+    table = pd.DataFrame({"n": [1, 2], "code": ["01", "02"]})
+    table.to_parquet(tmp_path, partition_cols=["code"])
+    assert_frame_equal(read_table(tmp_path, ["code"]), table)
+
+
 def test_a_late_cell_that_breaks_a_lazy_type_is_an_error_not_a_gap(saved):
     file = TableFile(saved("n,b\n" + "1,x\n" * 60_000 + "1976A,x\n"))
     with pytest.raises(ValueError, match="'n' holds numbers, but also '1976A'"), file.explaining():
