@@ -83,6 +83,11 @@ def forecast(
             f"Column {time!r} repeats its values. Name the columns that tell the series apart with "
             "--id, or add the rows up with --merge sum."
         )
+    if panel[time].dtype.kind in "iuf":
+        note(
+            f"Column {time!r} holds numbers, which count steps and have no calendar. If they are a "
+            "spreadsheet's dates, format them as dates and save again."
+        )
     coming = None
     if future:
         ancestors = [a for spec in specs if spec.column in columns(known) for a in spec.ancestors]
@@ -170,11 +175,6 @@ def _read(
                 f"{date_format}. Correct the cell or the format."
             )
         rows[time] = dates
-    elif rows[time].dtype.kind in "iuf" and rows[time].between(19000101, 21991231).all():
-        raise ValueError(
-            f"Column {time!r} holds numbers such as {rows[time].iloc[0]}, which look like dates. "
-            "Give --date-format %Y%m%d."
-        )
     if blank := [key for key in keys if rows[key].isna().any()]:
         raise ValueError(f"Column {blank[0]!r} names series, but has blanks. Drop or fill them.")
     if len(keys) > 1:
@@ -199,7 +199,9 @@ def _in_options() -> Iterator[None]:
         yield
     except ValueError as error:
         text = re.sub(r"\b(fill|merge|label|freq|model|device)=(?:'(\w+)')?", _option, str(error))
-        text = re.sub(r"Convert it first: .*format=.*", "Give --date-format, as in %d/%m/%Y.", text)
+        text = re.sub(
+            r"Convert it.*to_datetime.*format=.*", "Give --date-format, as in %d/%m/%Y.", text
+        )
         raise ValueError(text) from error
 
 

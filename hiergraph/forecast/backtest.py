@@ -44,7 +44,8 @@ def rolling_origins(
     """
     horizon, freq = forecaster.horizon, panel.clock.freq
     span = int(panel.end.max())
-    if not 1 <= n_origins <= (most := (span - 2) // horizon):
+    most = (span - 2) // horizon
+    if not isinstance(n_origins, int | np.integer) or not 1 <= n_origins <= most:
         raise ValueError(
             f"The panel's {span:,} steps leave room for {max(most, 0)} backtest origins of "
             f"{horizon} steps, not {n_origins}. Ask for fewer, or shorten the horizon."

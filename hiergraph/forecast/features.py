@@ -1,6 +1,5 @@
 """Input columns: what `fit` learns about each, and how its values become numbers or nodes."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Self
@@ -8,11 +7,12 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
+from hiergraph.blend.matching import Matcher
 from hiergraph.forecast.windows import Columns
 from hiergraph.frames import Eager, examples, float_column, is_number, is_text
 from hiergraph.hierarchy import Hierarchy, Tree
-from hiergraph.hierarchy.text import Spelling, loose, strings
-from hiergraph.hierarchy.tree import last_labels, path_keys
+from hiergraph.hierarchy.text import Spelling
+from hiergraph.hierarchy.tree import path_keys
 from hiergraph.storage import State
 
 
@@ -78,19 +78,9 @@ class Category:
 
     def encode(self, table: Eager) -> np.ndarray:
         """Each row's node: its code's, or its nearest known ancestor's, or 0 for unseen."""
-        codes = self.hierarchy.read(table, self.name, self.spellings)
-        nodes, unknown = self.tree.locate(codes.paths)
-        if len(unknown):
-            new, known = last_labels(codes.paths).take(unknown), self.tree.labels[1:]
-            alike = pc.and_not(pc.is_in(loose(new), loose(known)), pc.is_in(new, known))
-            if respelt := [code for code in strings(new.filter(alike)) if code]:
-                warnings.warn(
-                    f"Column {self.name!r} holds {examples(respelt)}, which differ from known "
-                    "codes only in case, punctuation or leading zeros, and count as new. Spell "
-                    "them as in training, or give the hierarchy ignore= or width=.",
-                    stacklevel=2,
-                )
-        return nodes[codes.index]
+        is_leaf = np.isin(np.arange(len(self.tree)), self.leaves)
+        matcher = Matcher(self.name, self.hierarchy, self.spellings, self.tree, is_leaf)
+        return matcher.match(table, strict=False) % len(self.tree)
 
     def to_state(self) -> State:
         return {

@@ -336,7 +336,13 @@ class Forecaster(BaseEstimator):
 
     def _read(self, panel: Any, freq: Any) -> Panel:
         names = {"id_col": self.id_col, "time_col": self.time_col, "target_col": self.target_col}
-        return read_panel(panel, freq, fill=self.fill, merge=self.merge, **names)
+        series = read_panel(panel, freq, fill=self.fill, merge=self.merge, **names)
+        if (blank := np.logical_and.reduceat(np.isnan(series.y), series.bounds[:-1])).any():
+            raise ValueError(
+                f"Column {self.target_col!r} is blank throughout series "
+                f"{examples(series.ids[blank])}, so they have no scale to forecast on. Drop them."
+            )
+        return series
 
     def _prepare(self, panel: Any, series: Panel, static: Any) -> tuple[Model, History]:
         """Settle the layout and learn the vocabularies."""

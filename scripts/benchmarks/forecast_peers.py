@@ -1,8 +1,9 @@
 """Score NeuralForecast and mlforecast on the three panels; write results/forecast_peers.csv.
 
-    OMP_NUM_THREADS=1 python scripts/benchmarks/forecast_peers.py
+    OMP_NUM_THREADS=1 PYTHONPATH=. .venv-peers/bin/python scripts/benchmarks/forecast_peers.py
 
-It takes about a quarter of an hour, so forecast.py reads this file and does not repeat the work.
+docs/forecasting.md makes that environment. The run takes about a quarter of an hour, so
+forecast_accuracy.py reads this file and does not repeat the work.
 Each peer is trained on the loss nearest to the panel's metric, and is otherwise untuned.
 """
 

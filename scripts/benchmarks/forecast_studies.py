@@ -1,13 +1,16 @@
-"""What embeddings add, and what quantiles cover; write results/forecast_<study>.csv.
+"""Cost by size, what embeddings add, what quantiles cover; write results/forecast_<study>.csv.
 
-OMP_NUM_THREADS=1 python scripts/benchmarks/forecast_studies.py [month hierarchy coverage]
+OMP_NUM_THREADS=1 python scripts/benchmarks/forecast_studies.py [size month hierarchy coverage]
 """
 
+import resource
 import sys
+import time
 from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from forecast_cases import AIR, CASES, M5, WALMART, write
 
 from hiergraph import Forecaster, Hierarchy
@@ -69,7 +72,26 @@ def coverage():
             yield {"panel": case.name, **row}
 
 
+def size():
+    """Simulated daily panels, smallest first, so that the process's peak memory is the latest's."""
+    for n_series, n_days in [(10, 200), (500, 1000), (5000, 1000)]:
+        rng = np.random.default_rng(0)
+        static = pd.DataFrame({"unique_id": range(n_series)}).astype(str).eval("sku = unique_id")
+        days = pd.DataFrame({"ds": pd.date_range("2020-01-01", periods=n_days)})
+        panel = static[["unique_id"]].merge(days, how="cross")
+        panel["y"] = rng.poisson(5 + panel["ds"].dt.day_of_week)
+        started = time.process_time()
+        forecaster = Forecaster(28, random_state=0).fit(panel, static)
+        row = {"rows": len(panel), "series": n_series, "fit": time.process_time() - started}
+        given = {"predict": None, "predict_pandas": panel, "predict_polars": pl.from_pandas(panel)}
+        for name, frame in given.items():
+            started = time.process_time()
+            forecaster.predict(frame)
+            row[name] = time.process_time() - started
+        yield {**row, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (month, hierarchy, coverage)}
+    studies = {study.__name__: study for study in (size, month, hierarchy, coverage)}
     for name in sys.argv[1:] or studies:
         write(studies[name](), f"forecast_{name}.csv")

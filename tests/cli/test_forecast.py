@@ -62,6 +62,11 @@ def test_european_spreadsheet_gives_the_same_forecast(sales, run):
     assert "--date-format" in run("de.csv", *NAMES)[2]
 
 
+def test_spreadsheet_serial_dates_are_not_silently_taken_for_steps(sales, run):
+    sales.assign(date=45291 + sales["date"].dt.day).to_csv("serial.csv", index=False)
+    assert "no calendar" in run("serial.csv", *NAMES)[2]
+
+
 def test_file_without_ids_is_one_series(sales, run):
     _, printed, _ = run("sales.csv", *NAMES[2:], "--merge", "sum")
     assert printed.splitlines()[0] == "date,forecast"

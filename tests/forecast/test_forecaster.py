@@ -126,7 +126,7 @@ def test_codes_are_one_however_they_are_typed(quick, split):
 
 def test_known_code_in_another_spelling_is_reported(trained, split):
     _, week, static = split
-    with pytest.warns(UserWarning, match="'sku' holds 'KS00'"):
+    with pytest.warns(UserWarning, match="'sku'.*KS00"):
         trained.predict(static=static.assign(sku=static["sku"].str.upper()), future=week)
 
 
@@ -268,6 +268,8 @@ def test_inputs_that_cannot_be_honoured_are_refused(trained, quick, split):
     history, week, _ = split
     with pytest.raises(NotFittedError):
         quick().predict()
+    with pytest.raises(ValueError, match="blank throughout series 's00'"):
+        quick(fill="nan").fit(history.assign(y=history["y"].mask(history["unique_id"] == "s00")))
     with pytest.raises(ValueError, match="future_columns="):
         quick().fit(history).predict(future=week)
     with pytest.raises(ValueError, match=r"'new' are new.*static="):

@@ -22,6 +22,7 @@ def test_seasonal_naive_repeats_the_last_season_or_else_the_last_value():
     assert forecast.tolist() == [[2, 3, 4, 2], [8, 7, 8, 8]]
 
 
+@pytest.mark.filterwarnings("ignore:.*no known ancestor")
 @pytest.mark.parametrize("model", ["gru", "transformer"])
 def test_no_value_after_the_origin_changes_a_forecast(quick, shop, roles, model):
     panel, static = shop(n_series=16)
