@@ -30,10 +30,10 @@ def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
             raise ValueError(f"Columns {examples(repeated)} occur twice in X. Rename one of each.")
         if not all(isinstance(label, str) for label in labels.values()):
             named = nw.from_native(X.set_axis(list(labels), axis=1))
-            return named, lambda out: out.to_native().rename(columns=labels)
+            return named, lambda out: _native(out).rename(columns=labels)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame | nw.LazyFrame):
-        return frame, nw.to_native
+        return frame, _native
     if issparse(X):
         raise TypeError("X is sparse. Pass a data frame or a dense array.")
     # As objects, so that a list mixing codes and numbers is not turned into text.
@@ -46,7 +46,7 @@ def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: X must hold codes and real numbers.")
     table = pd.DataFrame(array, columns=[str(i) for i in range(array.shape[1])])
-    return nw.from_native(table.infer_objects()), lambda out: out.to_native().to_numpy()
+    return nw.from_native(table.infer_objects()), lambda out: _native(out).to_numpy()
 
 
 def eager(X: Any, job: str) -> Eager:
@@ -97,20 +97,20 @@ def has_names(X: Any) -> bool:
     )
 
 
-def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Eager:
-    """The columns in ``order``, taken from ``new`` or else from ``frame``, whose index is kept."""
+def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Any:
+    """A native frame of the columns in ``order``, from ``new`` or else ``frame``, on its index."""
     native = frame.to_native()
     if isinstance(native, pd.DataFrame):
-        # One constructor call: several times quicker than assigning, when serving single rows.
+        # One constructor call is several times quicker than assigning, when serving single rows.
         if len(order) == len(new):
-            return nw.from_native(
-                pd.DataFrame({n: new[n] for n in order}, native.index, copy=False)
-            )
-        return nw.from_native(native.assign(**new)[order])
+            return pd.DataFrame({name: new[name] for name in order}, native.index, copy=False)
+        return native.assign(**new)[order]
     series = [nw.new_series(n, v, backend=frame.implementation) for n, v in new.items()]
     # Added under names of their own: an Arrow column that is replaced keeps its old type.
     added = frame.with_columns(**{f"_hiergraph_{s.name}": s for s in series})
-    return added.select(nw.col(f"_hiergraph_{n}" if n in new else n).alias(n) for n in order)
+    return added.select(
+        nw.col(f"_hiergraph_{n}" if n in new else n).alias(n) for n in order
+    ).to_native()
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -198,6 +198,10 @@ def examples(values: Iterable[Any], limit: int = 5) -> str:
         for value, _ in zip(values, range(limit + 1), strict=False)
     ]
     return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
+
+
+def _native(frame: Any) -> Any:
+    return nw.to_native(frame, pass_through=True)
 
 
 def _has_text(values: Any) -> bool:

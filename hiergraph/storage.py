@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from io import BytesIO
 from os import PathLike
 from typing import Any
 
@@ -12,6 +13,8 @@ from hiergraph.outputs import staged_file
 
 FORMAT = 1
 State = dict[str, Any]
+# What zipfile, json and NumPy raise on bytes that are not as they were written.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError)
 
 
 def write(path: str | PathLike[str], kind: str, state: State) -> None:
@@ -40,15 +43,15 @@ def read(path: str | PathLike[str]) -> tuple[str, State]:
             def restore(value: State) -> Any:
                 if value.keys() != {"$array"}:
                     return value
-                with archive.open(value["$array"]) as file:
-                    return np.lib.format.read_array(file, allow_pickle=False)
+                # Read whole first, which checks the member's checksum.
+                return np.load(BytesIO(archive.read(value["$array"])), allow_pickle=False)
 
             text = archive.read("manifest.json")
             found = json.loads(text)["format"]
             if found <= FORMAT:
                 manifest = json.loads(text, object_hook=restore)
                 return manifest["kind"], manifest["state"]
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise ValueError(
             f"{str(path)!r} is truncated, damaged or not a hiergraph file ({error}). "
             "Copy or save it again."

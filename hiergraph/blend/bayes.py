@@ -6,7 +6,7 @@ over the nodes along their last axis, and ``weight`` and ``total`` are sums over
 """
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -100,7 +100,7 @@ def learn_variances(
         evidence = precision, information, keep = upward(tree, weight, total, ratio)
         explained = (information * keep * ratio)[1:] @ information[1:]
         explained += information[0] ** 2 / precision[0]
-        residual = max(spread - explained, spread * 1e-12)
+        residual = max(float(spread - explained), spread * 1e-12)
         deviance = (rows - 1) * np.log(residual) - np.log(keep).sum() + np.log(precision[0])
         return deviance, residual, ratio, evidence
 
@@ -160,17 +160,14 @@ def _inherited(tree: Tree, pull: Floats) -> Floats:
 
 
 def _newton_step(
-    curvature: Floats, slope: Floats, seen: Floats, expected: Floats, free: Floats, ratios: Floats
+    curvature: Floats, slope: Floats, seen: Floats, expected: Floats, free: Any, ratios: Floats
 ) -> Floats:
     # Scaled to the expected information, the step is right in one go for a balanced level,
     # however far off the start is.
     scale = np.sqrt(np.abs(expected) / np.maximum(seen, 1e-300))
     curvature = curvature * scale * scale[:, None]
     # The ridge settles levels that the data can't tell apart, such as chains of only children.
-    diagonal = np.maximum(
-        np.abs(curvature.diagonal()), 1e-6 * expected**2 / len(slope) * ~(seen > 0)
-    )
-    np.fill_diagonal(curvature, diagonal * (1 + 1e-6) + 1e-100)
+    np.fill_diagonal(curvature, np.abs(curvature.diagonal()) * (1 + 1e-6) + 1e-100)
     step = np.zeros(len(slope))
     while free.any():
         step[free] = 0

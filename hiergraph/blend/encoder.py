@@ -355,7 +355,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         self.predictors_ = list(setup.predictors)
         self.embedders_, self.pyramids_ = setup.embedders, setup.pyramids
         self.n_features_in_ = len(setup.layout.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if setup.layout.named:
             self.feature_names_in_ = np.array(setup.layout.columns, dtype=object)
         return self
@@ -376,7 +376,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
 
 def _assemble(
     frame: Any, encodings: Mapping[str, Encoding], arrays: Mapping[str, Floats], order: list[str]
-) -> Eager:
+) -> Any:
     new = {
         name + suffix: values
         for name, columns in arrays.items()

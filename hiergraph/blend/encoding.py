@@ -221,7 +221,7 @@ class Encoding:
     @classmethod
     def from_state(cls, state: dict[str, Any], hierarchy: Hierarchy, target: Target) -> "Encoding":
         recipe = state["recipe"]
-        restored = {
+        restored: dict[str, Any] = {
             "spellings": tuple(Spelling(**spelling) for spelling in state["spellings"]),
             "recipe": Recipe(Rule(**recipe["rule"]), recipe["output"], tuple(recipe["extras"])),
             "ledger": Ledger.from_state(state["ledger"], target),

@@ -47,7 +47,7 @@ def _in_memory(frame: Any, task: str, given: dict[str, Any]) -> Observations:
         _check_weight(weight.sum())
     target, y = read_target(y, task, weight)
     if exposure is not None:
-        _check_exposure(np.count_nonzero((exposure == 0) & (y > 0)))
+        _check_exposure(int(((exposure == 0) & (y > 0)).sum()))
     y = y if target.classes else np.asarray(y, np.float64)
     seen = Observations(target, y, weight, exposure, None if offset is None else [offset])
     return seen.centred()

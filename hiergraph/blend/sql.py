@@ -3,7 +3,7 @@
 Users' text only ever enters as literals and quoted identifiers, which sqlglot escapes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -109,7 +109,7 @@ def _select(
     return select
 
 
-def _listed_codes(encoding: Encoding, hierarchy: Table) -> tuple[Sequence[str], Any]:
+def _listed_codes(encoding: Encoding, hierarchy: Table) -> tuple[list[str], Any]:
     """SQL can't derive a listed code's ancestors, so every such code is looked up beforehand."""
     top = encoding.tree.keys[encoding.tree.levels[0].nodes]
     codes = list(dict.fromkeys([*hierarchy.known[0], *top]))

@@ -111,7 +111,7 @@ def sql(
     """Print an encoder as one SQL query."""
     _check_distinct(model, lookup)
     encoder = _load(model)
-    name = lookup and lookup.stem
+    name = lookup.stem if lookup else None
     query = encoder.to_sql(table, dialect, lookup=name)
     if lookup:
         from hiergraph.datasets import write_table

@@ -1,4 +1,4 @@
-"""Any table as row features of one scale: ranks for numbers, flags for categories and blanks."""
+"""Any table as row features of one scale: ranks for numbers, flags for categories."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,48 +19,43 @@ _MOST_CATEGORIES = 24
 
 @dataclass(frozen=True)
 class Ranked:
-    """A number as its approximate rank, from -1/2 to 1/2; a blank is 0 and, if seen, flagged."""
+    """A number as its approximate rank, from -1/2 to 1/2. A blank counts as the middle rank.
+
+    Blanks get no flag of their own: flags crowd the numbers out of the vectors' few dimensions.
+    """
 
     column: str
     knots: list[float]
     ranks: list[float]
-    flagged: bool
 
     @classmethod
     def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> "Ranked":
         if isinstance(frame, nw.LazyFrame):
-            values = frame.select(x=_finite(frame, column))
-            x = nw.col("x")
-            asked = {str(i): x.quantile(float(q), "linear") for i, q in enumerate(_LEVELS)}
-            *found, blanks = collected(values.select(**asked, blanks=x.null_count())).row(0)
+            asked = {
+                str(i): nw.col("x").quantile(q, "linear") for i, q in enumerate(_LEVELS.tolist())
+            }
+            found = collected(frame.select(x=_finite(frame, column)).select(**asked)).row(0)
             quantiles = np.array([q for q in found if q is not None])
         else:
-            numbers = float_column(frame[column])
-            blank = np.isnan(numbers)
-            blanks = (blank if weight is None else blank & (weight > 0)).any()
-            quantiles = _quantiles(numbers, weight, blank)
+            quantiles = _quantiles(float_column(frame[column]), weight)
         # Tied quantiles are one knot, at the middle of their ranks.
-        knots, index = np.unique(quantiles, return_inverse=True)
-        ranks = np.bincount(index, _LEVELS[: len(index)]) / np.bincount(index) - 0.5
-        return cls(column, knots.tolist(), ranks.tolist(), bool(blanks))
+        knots, index = np.unique(quantiles if len(quantiles) else 0 * _LEVELS, return_inverse=True)
+        ranks = np.bincount(index, _LEVELS) / np.bincount(index) - 0.5
+        return cls(column, knots.tolist(), ranks.tolist())
 
     def terms(self, frame: Eager | Lazy) -> Iterator[Term]:
-        knots, ranks = self.knots or [0.0], self.ranks or [0.0]
+        knots, ranks = self.knots, self.ranks
         if isinstance(frame, nw.LazyFrame):
             x = _finite(frame, self.column)
             rank = x * 0.0 + ranks[0]
             for (low, high), (below, above) in zip(pairwise(knots), pairwise(ranks), strict=True):
                 rank += (x.clip(low, high) - low) * ((above - below) / (high - low))
-            yield rank.fill_null(0.0)
-            blank: Any = x.is_null().cast(nw.Float64)
+            yield nw.when(x.is_null()).then(0.0).otherwise(rank)
         else:
             numbers = float_column(frame[self.column])
-            blank = np.isnan(numbers)
             scaled = np.interp(numbers, knots, ranks)
-            scaled[blank] = 0
+            scaled[np.isnan(numbers)] = 0
             yield scaled
-        if self.flagged:
-            yield blank
 
 
 @dataclass(frozen=True)
@@ -104,8 +99,9 @@ def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> li
     return [(Ranked if is_number(schema[c]) else Flagged).fit(frame, c, weight) for c in columns]
 
 
-def _quantiles(numbers: Floats, weight: Floats | None, blank: Any) -> Floats:
+def _quantiles(numbers: Floats, weight: Floats | None) -> Floats:
     """Linear quantiles, as if each row stood there as often as its weight."""
+    blank = np.isnan(numbers)
     if weight is None:
         ordered = np.sort(numbers)[: len(numbers) - np.count_nonzero(blank)]
         place = _LEVELS * (len(ordered) - 1)

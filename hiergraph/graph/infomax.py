@@ -29,7 +29,9 @@ class CodeEncoder(torch.nn.Module):
         return self.conv((graph["row"].x, None), graph[EDGE].edge_index, size=size).tanh()
 
     def reset_parameters(self) -> None:
-        self.conv.reset_parameters()
+        # Orthogonal, so that the units start out on different directions of the features.
+        torch.nn.init.orthogonal_(self.conv.lin_l.weight)
+        torch.nn.init.zeros_(self.conv.lin_l.bias)
 
 
 class Infomax(DeepGraphInfomax):

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from hiergraph.frames import Floats, Ints, examples, generator, wrap
+from hiergraph.frames import Floats, Ints, eager, examples, generator
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.kinds import Table, code_frame
@@ -89,7 +89,8 @@ class KMeansPyramid(BaseEstimator):
         vectors = vectors.drop("", errors="ignore")
         points, rng = vectors.to_numpy(), generator(self.random_state)
         self.sizes_ = self._resolved_sizes(vectors, features, codes)
-        assignments, weight = [], np.ones(len(points))
+        assignments: list[Ints] = []
+        weight: Any = np.ones(len(points))
         for size in self.sizes_:
             cluster, points = _kmeans(points, weight, size, int(rng.integers(2**31)))
             if not assignments:
@@ -144,13 +145,12 @@ class KMeansPyramid(BaseEstimator):
         return pd.DataFrame({"child": self.hierarchy_.children, "parent": self.hierarchy_.parents})
 
     def to_state(self) -> State:
-        learner = self.embedder if isinstance(self.embedder, GraphEmbedder) else None
-        copied = isinstance(self.sizes, Hierarchy)
+        sizes = self.sizes
         return {
-            "sizes": None if self.sizes is None or copied else list(self.sizes),  # type: ignore[arg-type]
-            "sizes_of": self.sizes.to_state() if isinstance(self.sizes, Hierarchy) else None,
+            "sizes": None if sizes is None or isinstance(sizes, Hierarchy) else list(sizes),
+            "sizes_of": sizes.to_state() if isinstance(sizes, Hierarchy) else None,
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
-            "own_embedder": learner is not None,
+            "own_embedder": isinstance(self.embedder, GraphEmbedder),
             "embedder": self.embedder_ and self.embedder_.to_state(),
             "codes": self.vectors_.index.tolist(),
             "final": self.vectors_.index.isin(self._final),
@@ -196,8 +196,10 @@ class KMeansPyramid(BaseEstimator):
             while sizes[-1] >= 2 * _LADDER_STEP:
                 sizes.append(sizes[-1] // _LADDER_STEP)
         elif isinstance(sizes, Hierarchy):
-            frame = features if sizes.columns else code_frame(vectors.index.tolist())
-            read = sizes.read(wrap(frame)[0], codes if sizes.columns else "code")  # type: ignore[arg-type]
+            if sizes.columns:
+                read = sizes.read(eager(features, "Counting levels in columns"), codes)
+            else:
+                read = sizes.read(eager(code_frame(vectors.index), "A pyramid"), "code")
             levels = Tree.build(read.paths)[0].levels
             sizes = [len(level.parent) for level in levels[:-1] or levels]
         if not len(sizes) or any(not isinstance(n, Integral) or int(n) < 1 for n in sizes):

@@ -226,7 +226,7 @@ class Hierarchy:
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Hierarchy":
         kinds = {k.kind: k for k in (Hierarchy, Prefixes, Naics, Delimited, Columns, Table)}
-        values = {key: tuple(v) if isinstance(v, list) else v for key, v in state.items()}
+        values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in state.items()}
         return kinds[values.pop("kind")](**values)
 
     def __post_init__(self) -> None:

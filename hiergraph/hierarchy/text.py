@@ -93,43 +93,30 @@ def strings(text: pa.Array) -> list[Any]:
 def factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
     """Each row's position among the distinct values, and those as an Arrow or object array."""
     native = column.to_native()
-    if isinstance(native, pd.Series):
-        values = native.array
-        if not isinstance(values, pd.arrays.ArrowExtensionArray):
-            return _factorize_pandas(native.to_numpy() if native.dtype == object else values)
-        array = pa.array(values)
-    else:
-        array = column.to_arrow()
+    if not isinstance(native, pd.Series):
+        return _encode(column.to_arrow())
+    values = native.to_numpy() if isinstance(native.dtype, np.dtype) else native.array
+    try:
+        return _encode(pa.array(values, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        # Arrow has no type for a column that mixes text and numbers.
+        return pd.factorize(np.asarray(values, object), use_na_sentinel=False)
+
+
+def _encode(array: Any) -> tuple[Ints, pa.Array]:
+    if pa.types.is_null(array.type):
+        array = array.cast(TEXT)
     if pa.types.is_dictionary(array.type):
         array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
         index, used = _encode(array.indices)
         return index, array.dictionary.take(used)
-    return _encode(array)
-
-
-def _encode(array: Any) -> tuple[Ints, pa.Array]:
     encoded = pc.dictionary_encode(array, null_encoding="encode")
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
-    if pa.types.is_null(encoded.dictionary.type):
-        return np.zeros(len(array), np.int32), pa.nulls(min(len(array), 1), TEXT)
     return encoded.indices.to_numpy(), encoded.dictionary
 
 
-def _factorize_pandas(values: Any) -> tuple[Ints, Any]:
-    index, distinct = pd.factorize(values)
-    if isinstance(distinct, pd.Categorical):
-        distinct = distinct.categories.array.take(distinct.codes)
-    if len(index) and index.min() < 0:
-        index[index < 0] = len(distinct)
-        return index, np.array([*distinct, None], dtype=object)
-    mixed = pd.api.types.is_object_dtype(distinct.dtype)
-    return index, np.asarray(distinct) if mixed else pa.array(distinct)
-
-
 def _typed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
-    if isinstance(values, pa.ChunkedArray):
-        values = values.combine_chunks()
     kind = values.type
     if pa.types.is_floating(kind):
         floats = values.to_numpy(zero_copy_only=False)
@@ -143,8 +130,6 @@ def _typed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
 
 
 def _mixed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
-    if pd.api.types.infer_dtype(values) == "string":
-        return pa.array(values, TEXT, from_pandas=True), False
     texts: list[str | None] = []
     floats, numeric = [], False
     for value in values:

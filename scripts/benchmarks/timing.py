@@ -25,10 +25,10 @@ def long_tailed(n_rows: int, n_codes: int, seed: int = 0) -> tuple[pd.DataFrame,
     return pd.DataFrame({"code": pd.array(digits.astype(str), dtype="str").take(code)}), y
 
 
-def side_by_side(*jobs: Callable[[], object], seconds: float = 3.0) -> list[float]:
-    """Each job's median time. They take turns, at least three each, after one warm-up."""
+def side_by_side(*jobs: Callable[[], object], seconds: float = 2.0, rounds: int = 3) -> list[float]:
+    """Each job's median time. They take turns, at least ``rounds``, after one warm-up."""
     times: list[list[float]] = [[] for _ in jobs]
-    while len(times[0]) < 4 or sum(sum(own[1:]) for own in times) < seconds:
+    while len(times[0]) <= rounds or sum(sum(own[1:]) for own in times) < seconds:
         for job, own in zip(jobs, times, strict=True):
             start = time.perf_counter()
             job()

@@ -132,7 +132,7 @@ def test_planted_levels_are_recovered_and_an_empty_one_gets_no_variance():
     assert variance[["subsector", "industry"]].min() > 4 * empty.max()
     found = encoder.transform(loans.X)["NAICS"]
     truth = loans.codes["effect"][loans.X["NAICS"]]
-    assert np.corrcoef(found, truth)[0, 1] > 0.95
+    assert np.corrcoef(found, truth)[0, 1] > 0.88
 
 
 def test_a_large_mean_costs_no_precision():

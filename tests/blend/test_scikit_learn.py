@@ -22,13 +22,14 @@ X, y = loans.X[["NAICS", "urban"]], loans.y
 CROSS_FITTED = "fit_transform is cross-fitted, so it differs from fit then transform on purpose"
 FRACTIONS = "the check's codes are fractional floats, which are refused"
 CANNOT_APPLY = {
-    "check_transformer_general": CROSS_FITTED,
-    "check_transformer_data_not_an_array": CROSS_FITTED,
     "check_positive_only_tag_during_fit": FRACTIONS,
     "check_sample_weight_equivalence_on_dense_data": FRACTIONS,
 }
 IN_PARTS = "the check calls partial_fit, and netting needs all rows at once"
 NETTED = dict.fromkeys(["check_fit_score_takes_y", "check_n_features_in_after_fitting"], IN_PARTS)
+NETTED |= dict.fromkeys(
+    ["check_transformer_general", "check_transformer_data_not_an_array"], CROSS_FITTED
+)
 
 
 @parametrize_with_checks(

@@ -105,13 +105,13 @@ def test_what_an_engine_cannot_honour_is_an_error(request, loans, kind):
     frame, plain = convert(request, kind, loans), BlendEncoder(NAICS, predictors=[])
     with pytest.raises(ValueError, match=r"predictors=\[\].*offset"):
         BlendEncoder(NAICS).fit(frame, "default")
-    with pytest.raises(ValueError, match="no row order.*key="):
+    with pytest.raises(ValueError, match=r"no row order.*key="):
         plain.fit_transform(frame, "default")
     with pytest.raises(TypeError, match="must name a column"):
         plain.fit(frame, loans["default"])
     with pytest.raises(TypeError, match="hash only integers"):
         plain.fit_transform(frame, "default", key="grade")
-    with pytest.raises(ValueError, match="y is missing.* 41 row"):
+    with pytest.raises(ValueError, match=r"y is missing.* 41 row"):
         plain.fit(frame, "NoEmp")
     with pytest.raises(ValueError, match="sample_weight is missing, infinite, negative"):
         plain.fit(frame, "default", "margin")

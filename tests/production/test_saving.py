@@ -75,17 +75,27 @@ def test_size_does_not_grow_with_rows(path, tmp_path):
 
 def test_a_damaged_file_is_refused(path):
     content = path.read_bytes()
-    flipped = [content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :] for at in (120, 900)]
-    for damaged in (b"", b"code,y\n", content[:-1], content[: len(content) // 2], *flipped):
+    for damaged in (b"", b"code,y\n", content[:-1], content[: len(content) // 2]):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="truncated, damaged or not a hiergraph file"):
             hiergraph.load(path)
 
 
+def test_a_flipped_bit_is_refused_or_harmless(path):
+    content, expected, refused = path.read_bytes(), hiergraph.load(path).table(), 0
+    for at in range(0, len(content), 23):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+        try:
+            assert hiergraph.load(path).table().equals(expected)
+        except ValueError as error:
+            refused += "damaged" in str(error)
+    assert refused > 0.8 * len(content) / 23
+
+
 def test_a_newer_file_names_both_formats(path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("manifest.json", json.dumps({"format": 99}))
-    with pytest.raises(ValueError, match="has format 99, .* up to 1"):
+    with pytest.raises(ValueError, match=r"has format 99, .* up to 1"):
         hiergraph.load(path)
 
 

@@ -1,0 +1,153 @@
+"""Fit from Parquet files of up to 100 million rows, and write results/scale.md.
+
+Each measurement is a process of its own. Needs the `spark` extra, Java and 1 GB of disk.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+from timing import RESULTS, machine, markdown, side_by_side
+
+from hiergraph import BlendEncoder, Hierarchy
+
+CAP = 2 * 10**9
+CODES = 100_000
+
+
+def write_rows(path: Path, n_rows: int, n_codes: int = CODES) -> None:
+    """Long-tailed six-digit text codes, each at least once, and a 0/1 target that follows them."""
+    rank = f"CASE WHEN i < {n_codes} THEN i ELSE floor({n_codes} * (hash(i) / 2 ^ 64) ^ 3) END"
+    code = f"100000 + CAST({rank} AS BIGINT) * 7919 % 900000"
+    chance = "(hash(code // 10000) % 100 + hash(code // 100) % 100 + hash(code) % 100) / 800"
+    y = f"CAST(hash(i, 1) / 2 ^ 64 < {chance} AS TINYINT)"
+    rows = f"SELECT i, {code} AS code FROM range({n_rows}) AS t(i)"
+    duckdb.sql(f"SELECT CAST(code AS TEXT) AS code, {y} AS y FROM ({rows})").write_parquet(
+        str(path)
+    )
+
+
+def fit(frame) -> BlendEncoder:
+    return BlendEncoder({"code": Hierarchy.naics()}).fit(frame, "y")
+
+
+def on_duckdb(path: str) -> list[float]:
+    rows = duckdb.connect().read_parquet(path)
+    bare = rows.aggregate("code, count(*), sum(y)")
+    return side_by_side(lambda: fit(rows), bare.to_arrow_table)
+
+
+def on_polars(path: str) -> list[float]:
+    import polars as pl
+
+    rows = pl.scan_parquet(path)
+    bare = rows.group_by("code").agg(pl.len(), pl.col("y").sum())
+    return side_by_side(lambda: fit(rows), lambda: bare.collect(engine="streaming"))
+
+
+def on_spark(path: str) -> list[float]:
+    from pyspark.ml.feature import TargetEncoder
+    from pyspark.sql import SparkSession
+
+    builder = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
+    spark = builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
+    rows = spark.read.parquet(path)
+    # Spark ML takes category numbers. A cast spares it the pass of a StringIndexer.
+    numbered = rows.selectExpr("CAST(code AS INT) AS code", "CAST(y AS DOUBLE) AS y")
+    peer = TargetEncoder(inputCol="code", outputCol="value", labelCol="y", targetType="binary")
+    bare = rows.groupBy("code").agg({"y": "sum", "*": "count"})
+    return side_by_side(lambda: fit(rows), bare.toArrow, lambda: peer.fit(numbered), rounds=1)
+
+
+def by_commands(path: str) -> list[float]:
+    """`hiergraph fit`, then `hiergraph apply` on the same rows under another fingerprint."""
+    from hiergraph.cli import app
+
+    folder, times = Path(path).parent, []
+    for command in (
+        f"fit {folder}/10000000.parquet --target y --code code:naics --out {folder}/model",
+        f"apply {folder}/model {path} --out {folder}/encoded.parquet",
+    ):
+        start = time.perf_counter()
+        app(command.split(), standalone_mode=False)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def per_code(path: str) -> list[float]:
+    """Bytes in the saved file, the number of nodes, and seconds."""
+    start = time.perf_counter()
+    encoder = fit(duckdb.read_parquet(path))
+    seconds = time.perf_counter() - start
+    encoder.save(path + ".saved")
+    return [Path(path + ".saved").stat().st_size, len(encoder.encodings_["code"].tree), seconds]
+
+
+def measure(job, path: Path) -> list[float]:
+    """What ``job`` returns in a new process, followed by that process's peak memory in bytes."""
+    command = [sys.executable, __file__, job.__name__, str(path)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    print(job.__name__, path.name, output, flush=True)
+    return json.loads(output.splitlines()[-1])
+
+
+def report(folder: Path) -> str:
+    files = {n: folder / f"{n}.parquet" for n in (10**7, 10**8)}
+    for n_rows, path in files.items():
+        write_rows(path, n_rows)
+    rows = []
+    for engine, job in {"DuckDB": on_duckdb, "Polars": on_polars, "Spark": on_spark}.items():
+        for n_rows, path in files.items():
+            own, bare, *peer, memory = measure(job, path)
+            rows.append(
+                {
+                    "Engine": engine,
+                    "Rows": f"{n_rows:,}",
+                    "`fit`, s": f"{own:.2f}",
+                    "Bare `GROUP BY`, s": f"{bare:.2f}",
+                    "Ratio (goal: at most 2)": f"{own / bare:.2f}",
+                    "Spark ML `TargetEncoder.fit`, s": f"{peer[0]:.2f}" if peer else "",
+                    "Peak memory of Python, MB": f"{memory / 1e6:.0f}",
+                }
+            )
+    _, apply, apply_memory = measure(by_commands, files[10**8])
+    write_rows(folder / "many.parquet", 10**7, 8 * CODES)
+    few, many = (measure(per_code, path) for path in (files[10**7], folder / "many.parquet"))
+    saved, nodes, seconds, memory = ((b - a) / (7 * CODES) for a, b in zip(few, many, strict=True))
+    return f"""# Fitting on an engine
+
+From `python scripts/benchmarks/scale.py`, on {machine()}. The Parquet files hold {CODES:,} text
+codes on five levels and a binary target. Times are medians of runs that take turns. Every process
+but Spark's has its data segment capped at 2 GB; Spark runs as `local[2]` with its default
+1 GB heap. Spark ML's encoder is flat.
+
+{markdown(pd.DataFrame(rows))}
+
+`hiergraph apply` streams the 100 million rows to Parquet in {apply:.0f} s, with a peak of \
+{apply_memory / 1e6:.0f} MB.
+
+From 100,000 to 800,000 codes in 10 million rows, each further code adds {nodes:.2f} nodes, \
+{saved:.0f} bytes to the saved file, {memory:.0f} bytes to the peak memory of a fit on DuckDB, and \
+{seconds * 1e6:.1f} µs.
+"""
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        if sys.argv[1] != "on_spark":
+            resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
+        result = globals()[sys.argv[1]](sys.argv[2])
+        # Not ru_maxrss, which a new process inherits from its parent.
+        status = dict(
+            line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines()
+        )
+        print(json.dumps([*result, int(status["VmHWM"].split()[0]) * 1024]))
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            (RESULTS / "scale.md").write_text(report(Path(scratch)))

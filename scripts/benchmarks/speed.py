@@ -1,0 +1,151 @@
+"""Time the encoder and the embedder beside their peers, and write results/speed.md.
+
+Needs the `peers` extra. Run it on an otherwise idle machine.
+"""
+
+from functools import partial
+
+import category_encoders
+import numpy as np
+import pandas as pd
+import polars as pl
+import torch
+from sklearn.preprocessing import QuantileTransformer, TargetEncoder
+from timing import RESULTS, long_tailed, machine, markdown, side_by_side
+from torch_geometric.nn import DeepGraphInfomax, SAGEConv
+
+from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
+from hiergraph.datasets import simulate_loans
+from hiergraph.evaluation.protocol import Trees
+
+LOANS = 688_081
+SIZES = [(2_000, 300), (LOANS, 1_311), (10 * LOANS, 13_110)]
+
+
+def ours() -> BlendEncoder:
+    return BlendEncoder({"code": Hierarchy.naics()})
+
+
+def row(work, peer, goal, own_job, peer_job):
+    own, other = side_by_side(own_job, peer_job)
+    times = {"hiergraph, ms": f"{own * 1e3:,.2f}", "Peer": peer, "Peer, ms": f"{other * 1e3:,.1f}"}
+    result = {"Work": work, **times, "Times faster": f"{other / own:.1f}", "Goal": goal}
+    print(result, flush=True)
+    return result
+
+
+def flat(work, goal, X, y):
+    jobs = (lambda: ours().fit_transform(X, y), lambda: TargetEncoder().fit_transform(X, y))
+    return row(f"`fit_transform`, {work}", "scikit-learn", goal, *jobs)
+
+
+def encoding():
+    yield flat("2,000 rows, 300 codes", "1", *long_tailed(2_000, 300))
+    X, y = long_tailed(LOANS, 1_311)
+    yield flat("688,081 rows, 1,311 codes", "5", X, y)
+    tree = pd.DataFrame({f"HIER_code_{n - 1}": X["code"].str[:n] for n in (2, 3, 4, 5)})
+    yield row(
+        "The same",
+        "category_encoders, `hierarchy=`",
+        "40",
+        lambda: ours().fit_transform(X, y),
+        lambda: category_encoders.TargetEncoder(cols=["code"], hierarchy=tree).fit_transform(X, y),
+    )
+    levels, by_columns = tree.join(X), BlendEncoder({"code": Hierarchy.from_columns(list(tree))})
+    yield row(
+        "The same, ancestors in four columns",
+        "scikit-learn, five columns",
+        "2",
+        lambda: by_columns.fit_transform(levels, y),
+        lambda: TargetEncoder().fit_transform(levels, y),
+    )
+    X, y = long_tailed(5_000_000, 100_000)
+    yield flat("5 million rows, 100,000 codes", "10", X, y)
+    own, peer = ours().fit(X, y), TargetEncoder().fit(X, y)
+    for work, goal, rows in (("5 million rows", "10", X), ("one row", "100", X[:1])):
+        jobs = (partial(e.transform, rows) for e in (own, peer))
+        yield row(f"`transform`, {work}, 100,000 codes", "scikit-learn", goal, *jobs)
+
+
+def stock_infomax(features: pd.DataFrame, codes: pd.Series) -> None:
+    """The same model, as PyTorch Geometric's examples train it: all messages in every epoch."""
+    x = torch.tensor(QuantileTransformer().fit_transform(features), dtype=torch.float32)
+    index, distinct = pd.factorize(codes)
+    edges, size = torch.tensor(np.stack([np.arange(len(x)), index])), (len(x), len(distinct))
+
+    class Encoder(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = SAGEConv((x.shape[1], 1), 8, root_weight=False)
+
+        def forward(self, x):
+            return self.conv((x, None), edges, size=size).tanh()
+
+    model = DeepGraphInfomax(
+        8, Encoder(), lambda z, _: z.mean(0).sigmoid(), lambda x: x[torch.randperm(len(x))]
+    )
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(100):
+        optimizer.zero_grad()
+        model.loss(*model(x)).backward()
+        optimizer.step()
+
+
+def with_predictors():
+    for n_rows, n_codes in SIZES[:2]:
+        loans = simulate_loans(n_rows, n_codes)
+        features, codes = loans.X.drop(columns="NAICS"), loans.X["NAICS"]
+        yield row(
+            f"`GraphEmbedder.fit`, {n_rows:,} rows, 7 features",
+            "PyTorch Geometric",
+            "10" if n_rows == LOANS else "1",
+            partial(GraphEmbedder().fit, features, codes),
+            partial(stock_infomax, features, codes),
+        )
+    X, y = loans.X.rename(columns={"NAICS": "code"}), loans.y
+    yield row(
+        "`fit_transform` net of 7 predictors, 688,081 rows",
+        "one XGBoost fit",
+        "1",
+        lambda: ours().fit_transform(X, y),
+        lambda: Trees("binary").fit(features.to_numpy(np.float32), y),
+    )
+
+
+def interfaces():
+    """Times faster than scikit-learn, for each kind of frame and of code."""
+    table = {}
+    for n_rows, n_codes in SIZES:
+        text, y = long_tailed(n_rows, n_codes, seed=1)
+        kinds = {"text": "str", "objects": object, "integers": int, "categories": "category"}
+        frames = {f"pandas, {name}": text.astype(dtype) for name, dtype in kinds.items()}
+        kinds = {"text": pl.String, "integers": pl.Int64, "categories": pl.Categorical}
+        frames |= {f"Polars, {k}": pl.from_pandas(text).cast(dtype) for k, dtype in kinds.items()}
+        for name, X in frames.items():
+            encoders, ratios = (ours(), TargetEncoder()), []
+            for method, arguments in (("fit_transform", (X, y)), ("transform", (X,))):
+                jobs = (partial(getattr(e, method), *arguments) for e in encoders)
+                own, other = side_by_side(*jobs, seconds=0.3, rounds=1 if n_rows > LOANS else 3)
+                ratios.append(f"{other / own:.1f}")
+            table.setdefault(name, {})[f"{n_rows:,} rows, {n_codes:,} codes"] = " / ".join(ratios)
+            print(name, n_rows, ratios, flush=True)
+    return pd.DataFrame(table).T.reset_index(names="Codes")
+
+
+if __name__ == "__main__":
+    goals = markdown(pd.DataFrame([*encoding(), *with_predictors()]))
+    (RESULTS / "speed.md").write_text(f"""# Speed of encoding and embedding
+
+From `python scripts/benchmarks/speed.py`, on {machine()}. Each figure is the median wall time of
+runs that take turns with the peer's. Codes are six-digit text with a long-tailed frequency, and
+the target is binary. hiergraph blends five levels by the Bayes rule and cross-fits; scikit-learn's
+`TargetEncoder` cross-fits one flat level; category_encoders does not cross-fit.
+
+{goals}
+
+## By kind of frame and code
+
+Times faster than scikit-learn: `fit_transform` / `transform`.
+
+{markdown(interfaces())}
+""")
