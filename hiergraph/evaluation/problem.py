@@ -16,7 +16,7 @@ from hiergraph.evaluation import screening
 from hiergraph.evaluation.code_map import TOP_LEVEL
 from hiergraph.frames import Ints, eager, examples
 from hiergraph.hierarchy import Hierarchy, Tree
-from hiergraph.hierarchy.text import TEXT
+from hiergraph.hierarchy.text import TEXT, loose
 
 MOST_CLASSES = 50
 _FEWEST_ROWS = 30
@@ -162,7 +162,9 @@ class Problem:
         notes += self.choice.notes()
         codes = self.codes.assign(depth=self.tree.depth[np.unique(self.node)])
         codes = codes.sort_values("rows", ascending=False, kind="stable")
+        bare = pd.Index(loose(pa.array(codes.index.tolist(), TEXT)).to_pylist())
         strays = {
+            "differ from a commoner code only in format": bare.duplicated(),
             "have no ancestor in the hierarchy": (codes["depth"] == 1) & (TOP_LEVEL in codes),
             "match no title": (codes["title"] == "") & bool(self.titles),
         }

@@ -93,8 +93,8 @@ def evaluate(
     methods += study_methods(problem, sizes) if study else []
     folds, design = _design(problem, study, splits, random_state)
     with warnings.catch_warnings():
-        # Both follow from holding codes out, and say nothing of the user's data.
-        warnings.filterwarnings("ignore", ".*no known ancestor|.*distinct code vectors")
+        # Holding codes out raises these in every fold. The notes say once what concerns the data.
+        warnings.filterwarnings("ignore", ".*(no known ancestor|distinct code vectors|in format)")
         held_out, explained = predict_held_out(
             problem, methods, folds, sizes, random_state, progress
         )

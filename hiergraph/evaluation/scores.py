@@ -19,7 +19,9 @@ from hiergraph.frames import Floats, Ints
 BASELINE = "no code"
 SPLITS = ("seen", "rare", "unseen")
 RARE_BELOW = 20
-_COUNT_EDGES = (0, 1, 2, 5, 20, 100, 1000)
+_COUNT_EDGES = (0, 1, 2, 5, 20, 100)
+# Resampling fewer codes than this would give a band a falsely narrow interval.
+_FEWEST_CODES = 3
 _RESAMPLES = 1000
 # More codes than this are resampled in random bundles, which leaves a sum's variance as it is.
 _MOST_BUNDLES = 2000
@@ -81,10 +83,12 @@ class Scores:
         rare = seen & (held_out.count < RARE_BELOW)
         self.draws: dict[tuple[str, str, str, str], Floats] = {}
         self.sizes: dict[str, tuple[int, int]] = {}
+        self._rows: dict[str, Ints] = {}
         for split, rows in zip(SPLITS, (seen, rare, held_out.unseen), strict=True):
             if rows.any():
                 self.sizes[split] = int(rows.sum()), len(np.unique(held_out.code[rows]))
-                self._measure(split, np.flatnonzero(rows))
+                self._rows[split] = np.flatnonzero(rows)
+                self._measure(split, self._rows[split])
 
     def table(self) -> pd.DataFrame:
         """One row per method, model, split and metric, with a 95% interval."""
@@ -109,6 +113,19 @@ class Scores:
         first, second = (self.draws[name, model, split, metric] for name in (method, other))
         return Estimate.of(first - second, confidence)
 
+    def news(self, method: str, other: str, split: str, confidence: float = 0.95) -> Estimate:
+        """Whether ``method``'s value knows something that the trees on ``other``'s value miss.
+
+        It is the mean of ``(value - other value) * (y - other's prediction)``. Trees gain or lose
+        a little by luck from any new column; this score has no such luck in it.
+        """
+        rows, predictions = self._rows[split], self.held_out.predictions
+        change = predictions[method, "alone"][rows] - predictions[other, "alone"][rows]
+        y = self.held_out.y[rows]
+        truth = np.eye(change.shape[1])[y] if self.task == "multiclass" else y
+        agreement = change * (truth - predictions[other, "xgboost"][rows])
+        return Estimate.of(self._mean(agreement.reshape(len(y), -1).sum(axis=1), rows), confidence)
+
     def gain_by_count(self, model: str = "xgboost") -> pd.DataFrame:
         """Each method's gain in bands of the code's number of training rows; 0 is unseen."""
         band = np.digitize(self.held_out.count, _COUNT_EDGES) - 1
@@ -118,6 +135,8 @@ class Scores:
             low, *above = _COUNT_EDGES[position : position + 2]
             label = f"{low}+" if not above else f"{low}–{above[0] - 1}" if low > 1 else str(low)
             rows = np.flatnonzero(band == position)
+            if len(np.unique(self.held_out.code[rows])) < _FEWEST_CODES:
+                continue
             loss = {method: self._loss(method, model, rows) for method in methods}
             records += [
                 (method, label, *Estimate.of(gain(loss[method], loss[BASELINE])), len(rows))

@@ -8,6 +8,7 @@ from hiergraph.evaluation.scores import BASELINE, RARE_BELOW, Estimate, Scores
 FLAT, TREE = "flat blend", "tree blend"
 # Several methods are tried on two kinds of code, so replacing a simpler one takes more than 95%.
 _CONFIDENCE = 0.99
+_DECIDING = ("seen", "unseen")
 _SLIGHT = 0.5
 _WORDS = {1: "helps", 0: "no clear difference", -1: "harms"}
 _SUBJECTS = {
@@ -96,17 +97,20 @@ class Verdict:
 def judge(scores: Scores, column: str, candidates: Mapping[str, str]) -> Verdict:
     """Choose among ``candidates``, which map methods to their Python, simplest first.
 
-    A method replaces a simpler one if it is clearly better on seen or on unseen codes, and its two
-    gains add up to more. A clear gain on seen codes is always enough to keep the column.
+    A method replaces a simpler one if, on seen or on unseen codes, it is clearly better and its
+    value clearly brings news, and if its two gains add up to more. A clear gain on seen codes is
+    always enough to keep the column.
     """
     best = BASELINE
     for method in candidates:
-        seen, unseen = (
-            scores.difference(method, best, split, confidence=_CONFIDENCE)
-            for split in ("seen", "unseen")
-        )
-        better = 1 in (seen.sign, unseen.sign) and seen.value + unseen.value > 0
-        if better or (best == BASELINE and seen.sign == 1):
+        gaps = {s: scores.difference(method, best, s, confidence=_CONFIDENCE) for s in _DECIDING}
+        wins = [
+            split
+            for split, gap in gaps.items()
+            if gap.sign == 1 and scores.news(method, best, split, _CONFIDENCE).sign == 1
+        ]
+        on_balance = sum(gap.value for gap in gaps.values()) > 0
+        if (wins and on_balance) or (best == BASELINE and "seen" in wins):
             best = method
 
     def compare(method: str, other: str) -> dict[str, Finding]:

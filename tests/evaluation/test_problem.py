@@ -57,6 +57,13 @@ def test_rows_without_a_target_or_code_are_counted_and_stray_codes_shown():
     assert any("no ancestor" in note and "'0'" in note for note in found.notes())
 
 
+def test_a_code_in_another_spelling_is_pointed_out():
+    code = LOANS["NAICS"].mode()[0]
+    table = LOANS.assign(NAICS=LOANS["NAICS"].mask(LOANS.index == 0, f"{code[:4]}-{code[4:]}"))
+    (note,) = [note for note in problem(table).notes() if "only in format" in note]
+    assert f"{code[:4]}-{code[4:]}" in note
+
+
 def test_polars_and_text_targets_give_the_same_problem():
     words = pl.from_pandas(LOANS.assign(default=LOANS["default"].map({0: "no", 1: "yes"})))
     found = problem(words)

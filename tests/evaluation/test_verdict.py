@@ -14,8 +14,9 @@ UNSEEN = np.arange(4000) % 2 == 1
 def scores(**shares):
     """Methods that capture the given shares of the signal, on seen and on unseen codes."""
     predictions = {
-        (name.replace("_", " "), "xgboost"): 0.5 + SIGNAL * np.where(UNSEEN, unseen, seen)
+        (name.replace("_", " "), model): 0.5 + SIGNAL * np.where(UNSEEN, unseen, seen)
         for name, (seen, unseen) in {"no_code": (0, 0), **shares}.items()
+        for model in ("xgboost", "alone")
     }
     return Scores(HeldOut(Y, np.arange(4000) // 10, 50 * ~UNSEEN, UNSEEN, predictions), "binary")
 
@@ -33,6 +34,13 @@ def test_a_tie_goes_to_the_simpler_method():
 
 def test_a_small_gain_on_seen_codes_does_not_buy_a_large_loss_on_unseen_ones():
     assert verdict(flat=(0.5, 0), tree=(1, -1)).method == "flat blend"
+
+
+def test_a_gain_that_the_encoded_value_cannot_account_for_is_taken_for_luck():
+    lucky = scores(flat_blend=(1, 1))
+    lucky.held_out.predictions["flat blend", "alone"] = 0.5 + RNG.permutation(SIGNAL)
+    found = judge(lucky, "sku", {"no code": "a", "flat blend": "b"})
+    assert found.method == "no code" and "not firm enough" in found.explanation
 
 
 def test_harm_on_unseen_codes_is_said_outright():
