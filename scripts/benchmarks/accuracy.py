@@ -8,17 +8,19 @@ import argparse
 import os
 import time
 import tomllib
+import warnings
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from accuracy_methods import METHODS, Case, no_code
+from accuracy_methods import CONTROLS, METHODS, Case, no_code
 from threadpoolctl import threadpool_limits
+from timing import RESULTS, machine, markdown
 
 from hiergraph.evaluation.protocol import gain, one_hot, pooled_loss
 from hiergraph.evaluation.splits import code_folds
 
-RESULTS = Path(__file__).parents[2] / "results"
+ALL = METHODS | CONTROLS
 DATA = Path(os.environ["HIERGRAPH_DATA"])
 CASES = tomllib.loads((DATA / "cases.toml").read_text())
 KEY = ["case", "method", "seed"]
@@ -42,7 +44,7 @@ def run(name: str, methods: list[str], seed: int) -> None:
         if method == "GPBoost" and case.task == "multiclass":
             continue
         start = time.process_time()
-        loss = pooled_loss(partial(METHODS[method], case), case.y, case.task, splits)
+        loss = pooled_loss(partial(ALL[method], case), case.y, case.task, splits)
         row = {"case": name, "method": method, "seed": seed, **gain(loss, baseline).round(3)}
         row["seconds"] = round(time.process_time() - start, 2)
         print(row, flush=True)
@@ -51,13 +53,64 @@ def run(name: str, methods: list[str], seed: int) -> None:
         rows.drop_duplicates(KEY, keep="last").sort_values(KEY).to_csv(path, index=False)
 
 
+def summary(rows: pd.DataFrame, column: str, methods: dict, *, bold: bool = False) -> str:
+    """Mean ± standard deviation over the seeds, by case and method."""
+    figures = rows[rows["method"].isin(methods)].groupby(["case", "method"])[column]
+    mean, spread = figures.mean(), figures.std()
+    cells = mean.map("{:.2f}".format) + spread.map(" ± {:.2f}".format).where(spread.notna(), "")
+    if bold:
+        cells = cells.mask(mean == mean.groupby("case").transform("max"), "**" + cells + "**")
+    table = cells.unstack().reindex(index=list(CASES), columns=list(methods)).astype(object)
+    return markdown(table.fillna("").reset_index())
+
+
+def report() -> None:
+    rows = pd.read_csv(RESULTS / "accuracy.csv")
+    (RESULTS / "accuracy.md").write_text(f"""# Accuracy on seen and unseen codes
+
+From `python scripts/benchmarks/accuracy.py`; [benchmarks](../docs/benchmarks.md) gives the protocol
+and reads these tables. Each figure is the percentage of loss removed, against the same trees without
+the code: mean ± standard deviation over split seeds. A figure with no spread is of one seed.
+`accuracy.csv` has every run.
+
+## Unseen codes
+
+{summary(rows, "unseen", METHODS, bold=True)}
+
+## Seen codes
+
+{summary(rows, "seen", METHODS, bold=True)}
+
+## Controls
+
+hiergraph on a code of pure noise, which should gain nothing and lose nothing, and on a shuffled tree,
+which should match the flat code. Unseen codes, then seen codes:
+
+{summary(rows, "unseen", CONTROLS)}
+
+{summary(rows, "seen", CONTROLS)}
+
+## CPU seconds
+
+For all five folds, encoder and model together, on one thread ({machine()}).
+
+{summary(rows, "seconds", METHODS)}
+""")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="*", default=list(CASES), choices=list(CASES))
-    parser.add_argument("--methods", nargs="*", default=list(METHODS), choices=list(METHODS))
+    parser.add_argument("--methods", nargs="*", default=list(ALL), choices=list(ALL))
     parser.add_argument("--seeds", nargs="*", type=int, default=[0, 1, 2])
     arguments = parser.parse_args()
+    # Most test rows of a flat code match nothing, by design.
+    warnings.filterwarnings("ignore", ".*no known ancestor|.*only in format")
+    # Imported now, so that no method's time includes it.
+    import hiergraph.graph.infomax  # noqa: F401
+
     with threadpool_limits(1):
         for seed in arguments.seeds:
             for name in arguments.cases:
                 run(name, arguments.methods, seed)
+    report()

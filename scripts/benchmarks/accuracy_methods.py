@@ -3,7 +3,7 @@
 Each takes a case and the positions of its training and test rows, and predicts the test rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -48,6 +48,25 @@ def blend(case: Case, train, test, *, graph=False, **settings):
         encoder.observe(X.iloc[test])
     new = encoder.transform(X.iloc[test])
     return case.trees(train, test, *(f.drop(columns=case.predictors.columns) for f in (known, new)))
+
+
+def noise_code(case: Case, train, test):
+    """Each row gets the code and ancestors of a random other row."""
+    levels = case.levels.sample(frac=1, random_state=0, ignore_index=True)
+    return blend(replace(case, levels=levels), train, test)
+
+
+def shuffled_tree(case: Case, train, test):
+    """Each code gets the ancestors of a random other code."""
+    code = case.levels.columns[-1]
+    ancestors = case.levels.groupby(code).first()
+    ancestors.index = np.random.default_rng(0).permutation(ancestors.index)
+    levels = case.levels[[code]].join(ancestors, on=code)[case.levels.columns]
+    return blend(replace(case, levels=levels), train, test)
+
+
+def flat_code(case: Case, train, test):
+    return blend(replace(case, levels=case.levels.iloc[:, -1:]), train, test)
 
 
 def scikit_learn(case: Case, train, test):
@@ -119,3 +138,4 @@ METHODS = {
     "CatBoost": catboost,
     "GPBoost": gpboost,
 }
+CONTROLS = {"noise code": noise_code, "shuffled tree": shuffled_tree, "flat code": flat_code}
