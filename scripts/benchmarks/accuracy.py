@@ -69,8 +69,8 @@ def report() -> None:
     (RESULTS / "accuracy.md").write_text(f"""# Accuracy on seen and unseen codes
 
 From `python scripts/benchmarks/accuracy.py`; [benchmarks](../docs/benchmarks.md) gives the protocol
-and reads these tables. Each figure is the percentage of loss removed, against the same trees without
-the code: mean ± standard deviation over split seeds. A figure with no spread is of one seed.
+and reads these tables. Each figure is the percentage of loss removed, against the same trees
+without the code: mean ± standard deviation over split seeds. A figure with no spread is of one seed.
 `accuracy.csv` has every run.
 
 ## Unseen codes
@@ -83,8 +83,8 @@ the code: mean ± standard deviation over split seeds. A figure with no spread i
 
 ## Controls
 
-hiergraph on a code of pure noise, which should gain nothing and lose nothing, and on a shuffled tree,
-which should match the flat code. Unseen codes, then seen codes:
+hiergraph on a code of pure noise, which should gain nothing and lose nothing, and on a shuffled
+tree, which should match the flat code. Unseen codes, then seen codes:
 
 {summary(rows, "unseen", CONTROLS)}
 

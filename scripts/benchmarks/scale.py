@@ -116,6 +116,7 @@ def report(folder: Path) -> str:
                     "Peak memory of Python, MB": f"{memory / 1e6:.0f}",
                 }
             )
+    duckdb_seconds = float(rows[1]["`fit`, s"])
     _, apply, apply_memory = measure(by_commands, files[10**8])
     write_rows(folder / "many.parquet", 10**7, 8 * CODES)
     few, many = (measure(per_code, path) for path in (files[10**7], folder / "many.parquet"))
@@ -135,6 +136,10 @@ but Spark's has its data segment capped at 2 GB; Spark runs as `local[2]` with i
 From 100,000 to 800,000 codes in 10 million rows, each further code adds {nodes:.2f} nodes, \
 {saved:.0f} bytes to the saved file, {memory:.0f} bytes to the peak memory of a fit on DuckDB, and \
 {seconds * 1e6:.1f} µs.
+
+By extension, a billion rows and ten million codes on this machine would take about \
+{(10 * duckdb_seconds + 1e7 * seconds) / 60:.0f} minutes on DuckDB and {1e7 * memory / 1e9:.0f} GB of \
+memory, and save to {1e7 * saved / 1e6:.0f} MB. That size has not been run.
 """
 
 
