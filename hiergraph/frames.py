@@ -146,6 +146,8 @@ def paired(frame: Eager, values: Any, role: str) -> Any:
 
 def numbers(values: Any, role: str, *, nonnegative: bool = False) -> Floats:
     """``values`` as finite floats, or an error counting those that are not."""
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
+        raise ValueError(f"{role} holds dates or durations. Convert it to numbers, such as days.")
     floats = np.asarray(pd.to_numeric(values, errors="coerce"), dtype=np.float64)
     good = np.isfinite(floats)
     if nonnegative:
@@ -184,8 +186,31 @@ def as_number(column: Any, dtype: Any) -> Any:
     return column.cast(nw.Float64)
 
 
+def typed(column: nw.Series[Any]) -> nw.Series[Any]:
+    """A column of Python objects under its real type, if all are numbers, booleans or dates."""
+    if column.dtype != nw.Object:
+        return column
+    native = column.to_native()
+    kind = pd.api.types.infer_dtype(native)
+    if kind in ("date", "datetime"):
+        return nw.from_native(pd.to_datetime(native, utc=True), series_only=True)
+    if kind in ("integer", "boolean", "decimal", "floating", "mixed-integer-float"):
+        return nw.from_native(pd.to_numeric(native), series_only=True)
+    return column
+
+
 def float_column(column: nw.Series[Any]) -> Floats:
     """A column of numbers or dates as floats, NaN where it is missing or infinite."""
+    column = typed(column)
+    if not is_number(column.dtype):
+        given = column.to_pandas()
+        values = pd.to_numeric(given.astype(object), errors="coerce")
+        if len(bad := given[values.isna() & given.notna()]):
+            raise ValueError(
+                f"Column {column.name!r} should hold numbers, and has {examples(bad.unique())}. "
+                "Correct those cells, or leave them blank."
+            )
+        column = nw.from_native(values.astype(float), series_only=True)
     values = np.asarray(as_number(column, column.dtype).to_numpy(), np.float64)
     infinite = np.isinf(values)
     return np.where(infinite, np.nan, values) if infinite.any() else values

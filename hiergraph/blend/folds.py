@@ -1,5 +1,6 @@
 """Which rows are kept from which in cross-fitting. Nothing here looks at the target."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -109,6 +110,12 @@ def from_splitter(cv: Any, X: Any, n_rows: int, groups: Any) -> Folds | Splits:
         complete &= np.count_nonzero(np.bincount(train)) == len(train) == n_rows - len(test)
     if not splits:
         raise ValueError("cv gave no splits. If it is a generator that was used up, pass a list.")
+    if complete and n_rows < 5 * len(splits) and len(splits) > 20:
+        warnings.warn(
+            f"cv has {len(splits)} folds of very few rows. Leaving out so little lets a model work "
+            "a row's target out from how far its value dips. Use about five folds.",
+            stacklevel=2,
+        )
     return Folds(fold, len(splits)) if complete and fold.min() >= 0 else splits
 
 

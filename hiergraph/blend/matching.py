@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from hiergraph.frames import Eager, Floats, Ints, examples
 from hiergraph.hierarchy import Codes, Hierarchy, Tree
-from hiergraph.hierarchy.text import SEPARATOR, Spelling, loose, strings
+from hiergraph.hierarchy.text import EMPTY, SEPARATOR, Spelling, loose, strings
 
 _LARGE_BATCH = 50
 
@@ -76,6 +77,19 @@ class Matcher:
         if strict:
             raise ValueError(f"{problem} Pass handle_unknown='root' to give them the root's value.")
         warnings.warn(f"{problem} They get the root's value: check their format.", stacklevel=5)
+
+
+def check_hierarchy(column: str, hierarchy: Hierarchy, tree: Tree, count: Floats) -> None:
+    """Warn if most training rows, of which each node has ``count``, do not fit the hierarchy."""
+    odd = np.flatnonzero(hierarchy.misfits(tree) & (count > 0))
+    odd = odd[np.asarray(pc.not_equal(tree.labels.take(odd), EMPTY))]
+    if count.sum() >= _LARGE_BATCH and 2 * count[odd].sum() > count.sum():
+        shown = examples(strings(tree.labels.take(odd[:6])))
+        warnings.warn(
+            f"Most codes in column {column!r}, such as {shown}, "
+            f"have no proper place in {hierarchy!r}. Check how they are written.",
+            stacklevel=2,
+        )
 
 
 def _shown(name: str) -> str:

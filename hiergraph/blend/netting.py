@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from scipy.special import logit, softmax
 
 from hiergraph.blend.families import FAMILIES, Observations
 from hiergraph.blend.ledger import Ledger
 from hiergraph.blend.rules import Rule
-from hiergraph.frames import Eager, Floats, float_column, is_number
+from hiergraph.frames import Eager, Floats, float_column, is_number, typed
 from hiergraph.hierarchy.rows import Rows
 from hiergraph.hierarchy.text import factorize
+from hiergraph.predictors import determines, sampling_step
 
-_TREES = {"max_depth": 4, "eta": 0.2, "min_child_weight": 20, "max_bin": 64}
+_BINS = 64
+_TREES = {"max_depth": 4, "eta": 0.2, "min_child_weight": 20, "max_bin": _BINS}
 _STAGES = (20, 20, 20)
-_MOST_CATEGORIES = 63
+_CODES_PER_STEP = 20
 
 
 def fit_offsets(
@@ -33,21 +34,29 @@ def fit_offsets(
     task, classes = seen.target.task, seen.target.classes
     family, scale = FAMILIES[task], 1.0
     weight = np.ones(len(frame)) if seen.weight is None else seen.weight
-    exposure = 1.0 if seen.exposure is None else seen.exposure
+    exposure: Any = 1.0 if seen.exposure is None else seen.exposure
     y = np.array([seen.y == c for c in classes] if classes else [seen.y], np.float64)
     mean = (y @ weight / (weight * exposure).sum())[:, None]
     if task == "regression":
         # XGBoost works in single precision.
         scale = np.sqrt(np.average((y[0] - mean[0]) ** 2, weights=weight)) or 1.0
         y, mean = (y - mean) / scale, 0 * mean
+    if task == "count" and mean > 0:
+        # In units that make the variance equal the mean, so that a leaf's size means the same.
+        unit = (
+            np.average((y[0] - mean[0] * exposure) ** 2, weights=weight)
+            / (y[0] @ weight)
+            * weight.sum()
+        )
+        y, exposure = y / (unit or 1.0), exposure / (unit or 1.0)
     label = y.argmax(axis=0) if task == "multiclass" else y[0]
     settings = {**_TREES, "objective": family.objective}
     if task == "multiclass":
         settings["num_class"] = len(y)
 
-    X, kinds = _matrix(frame, predictors, weight)
+    X, kinds = _matrix(frame, predictors, weight, codes)
     matrix = xgb.QuantileDMatrix(
-        X, label, weight=seen.weight, feature_types=kinds, max_bin=64, enable_categorical=True
+        X, label, weight=seen.weight, feature_types=kinds, max_bin=_BINS, enable_categorical=True
     )
     margin = np.broadcast_to(family.link(mean), y.shape)
     effects: list[Any] = [0.0] * len(codes)
@@ -78,17 +87,34 @@ def _against_rest(margin: Floats, task: str) -> Floats:
     return logit(softmax(margin, axis=0)) if task == "multiclass" else margin
 
 
-def _matrix(frame: Eager, predictors: Sequence[str], weight: Floats) -> tuple[Any, list[str]]:
+def _matrix(
+    frame: Eager, predictors: Sequence[str], weight: Floats, codes: Sequence[Rows]
+) -> tuple[Any, list[str]]:
     """The predictors as XGBoost's input, and which are quantities ("q") or categories ("c")."""
     X = np.empty((len(frame), len(predictors)), np.float32)
     kinds = []
     for position, name in enumerate(predictors):
-        column: nw.Series[Any] = frame[name]
+        column = typed(frame[name])
         kinds.append("q" if is_number(column.dtype) else "c")
         if kinds[-1] == "q":
-            X[:, position] = float_column(column).clip(-1e38, 1e38)
+            X[:, position] = _coarse(float_column(column), codes).clip(-1e38, 1e38)
         else:
             index, _ = factorize(column)
             rank = np.argsort(np.argsort(-np.bincount(index, weight), kind="stable"))
-            X[:, position] = rank.clip(max=_MOST_CATEGORIES)[index]
+            X[:, position] = rank.clip(max=_BINS - 1)[index]
     return X, kinds
+
+
+def _coarse(numbers: Floats, codes: Sequence[Rows]) -> Floats:
+    """A property of the code itself in a few steps; any other number as it is.
+
+    The trees can then follow its trend, but can't use it to pick out single codes.
+    """
+    step = sampling_step(len(numbers))
+    distinct, index = np.unique(numbers[::step], return_inverse=True)
+    for rows in codes:
+        n_steps = max(len(np.unique(rows.node[::step])) // _CODES_PER_STEP, 4)
+        if len(distinct) > n_steps and determines(rows.node[::step], index, 0.05):
+            edges = np.nanquantile(distinct, np.arange(1, n_steps) / n_steps)
+            return np.where(np.isnan(numbers), np.nan, np.searchsorted(edges, numbers))
+    return numbers

@@ -1,5 +1,6 @@
 """Read and check the target, weights, exposure and offset, in memory or on an engine."""
 
+import warnings
 from typing import Any
 
 import narwhals as nw
@@ -44,7 +45,7 @@ def _in_memory(frame: Any, task: str, given: dict[str, Any]) -> Observations:
     }
     weight, exposure, offset = map(side.get, ("sample_weight", "exposure", "offset"))
     if weight is not None:
-        _check_weight(weight.sum())
+        _check_weight(weight.sum(), np.count_nonzero(weight), np.count_nonzero(weight % 1))
     target, y = read_target(y, task, weight)
     if exposure is not None:
         _check_exposure(int(((exposure == 0) & (y > 0)).sum()))
@@ -75,6 +76,8 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> Observations:
         checks[role] = good.cast(nw.Int32).sum()
     if weight is not None:
         checks["weight"] = weight.sum()
+        checks["weighted"] = (weight > 0).cast(nw.Int32).sum()
+        checks["fractions"] = (weight != weight.round()).cast(nw.Int32).sum()
     if exposure is not None:
         checks["unexposed"] = ((exposure == 0) & (y > 0)).cast(nw.Int32).sum()
     (found,) = collected(frame.select(**checks)).rows(named=True)
@@ -82,7 +85,8 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> Observations:
     for role in columns:
         if bad := found["rows"] - int(found[role] or 0):
             raise bad_rows(role, bad, [], nonnegative=role not in signed)
-    _check_weight(found.get("weight", 1))
+    if weight is not None:
+        _check_weight(found["weight"], int(found["weighted"]), int(found["fractions"]))
     _check_exposure(int(found.get("unexposed", 0)))
 
     counted = frame if weight is None else frame.filter(weight > 0)
@@ -106,9 +110,16 @@ def _check_size(n_rows: int) -> None:
         raise ValueError("X has no rows (0 sample(s)), so there is nothing to fit.")
 
 
-def _check_weight(total: float) -> None:
+def _check_weight(total: float, n_rows: Any, n_fractions: Any) -> None:
     if not total:
         raise ValueError("Every sample_weight is zero. At least one row needs a positive weight.")
+    if n_fractions and not 0.5 <= (mean := total / n_rows) <= 3:
+        warnings.warn(
+            f"sample_weight counts repeats of a row, so a mean weight of {mean:.3g} makes every "
+            f"code look {'rarer' if mean < 1 else 'better known'} than it is. For relative weights "
+            "pass w / w.mean(); for money or time at risk pass exposure=.",
+            stacklevel=2,
+        )
 
 
 def _check_exposure(n_rows: int) -> None:

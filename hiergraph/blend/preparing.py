@@ -6,17 +6,33 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
+import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from hiergraph.blend import settings
 from hiergraph.blend.encoding import Encoding
+from hiergraph.blend.families import Observations
 from hiergraph.blend.layout import Layout
 from hiergraph.blend.observations import read_observations
 from hiergraph.blend.training import Batch, CodeColumn
-from hiergraph.frames import Eager, Lazy, column_names, examples, has_names, names_of, require, wrap
+from hiergraph.frames import (
+    Eager,
+    Lazy,
+    column_names,
+    examples,
+    float_column,
+    has_names,
+    is_number,
+    names_of,
+    require,
+    typed,
+    wrap,
+)
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
-from hiergraph.predictors import usable_predictors
+from hiergraph.hierarchy.text import factorize
+from hiergraph.predictors import of_usable_type, usable_predictors
 
 if TYPE_CHECKING:
     from hiergraph.blend.encoder import BlendEncoder
@@ -64,14 +80,18 @@ def first_batch(
     if not columns:
         raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
     sources = settings.code_columns(encoder.codes, columns)
+    if isinstance(encoder.start, Mapping):
+        require(list(sources), encoder.start)
     seen = read_observations(frame, encoder.task, **given)
     if seen.offsets is not None and encoder.blend != "bayes":
         raise ValueError(f"An offset needs blend='bayes': the {encoder.blend} rule never nets.")
     learned = [name for name, source in sources.items() if not isinstance(source, Hierarchy)]
     trees = sources | dict.fromkeys(learned, Hierarchy())
     ancestors = [name for tree in trees.values() for name in tree.columns]
-    roles = [name for name in (*given.values(), *fold_roles, encoder.cv) if isinstance(name, str)]
-    optional = [name for name in roles if name not in trees and name not in ancestors]
+    keys = [name for name in fold_roles if isinstance(name, str)]
+    roles = [name for name in (*given.values(), *keys, encoder.cv) if isinstance(name, str)]
+    # A key or a group names rows, so it belongs in the SQL and in later frames too.
+    optional = [name for name in roles if name not in (*trees, *ancestors, *keys)]
     layout = Layout(columns, ancestors, optional, has_names(X))
     rows = {name: group_rows(frame, name, tree, None) for name, tree in trees.items()}
 
@@ -81,9 +101,8 @@ def first_batch(
         predictors = _named_predictors(frame, encoder.predictors, [*trees, given["y"]])
     elif nets or graph:
         others = (name for name in columns if name not in {*trees, *ancestors, *roles})
-        predictors = usable_predictors(
-            frame, others, [] if lazy else [r.node for r in rows.values()]
-        )
+        usable = usable_predictors(frame, others, list(trees))
+        predictors = [name for name in usable if not _is_target(frame, name, seen)]
     else:
         predictors = []
     netted = predictors if nets else []
@@ -128,13 +147,27 @@ def next_batch(
     return setup, Batch(frame, seen, codes, [])
 
 
+def _is_target(frame: Eager | Lazy, name: str, seen: Observations) -> bool:
+    """Whether the column is ``y`` itself, left in ``X``. Netting it out would erase all effects."""
+    if isinstance(frame, nw.LazyFrame):
+        return False
+    column = typed(frame[name])
+    if not seen.target.classes:
+        return is_number(column.dtype) and np.array_equal(float_column(column), seen.y)
+    # Classes may be spelt otherwise, so compare how the rows are grouped: the first few, then all.
+    return len(seen.target.values or ()) > 1 and all(
+        np.array_equal(pd.factorize(factorize(column[:n])[0])[0], pd.factorize(seen.y[:n])[0])
+        for n in (100, len(column))
+    )
+
+
 def _named_predictors(frame: Eager | Lazy, given: Any, barred: list[Any]) -> list[str]:
     names = list(dict.fromkeys(column_names(given, names_of(frame))))
     if clash := [name for name in barred if isinstance(name, str) and name in names]:
         raise ValueError(
             f"Column {examples(clash)} is a code or the target, so it is no predictor."
         )
-    if unusable := set(names).difference(usable_predictors(frame.lazy(), names)):
+    if unusable := set(names).difference(of_usable_type(frame, names)):
         raise TypeError(
             f"Predictor {examples(sorted(unusable))} holds neither numbers, dates nor labels."
         )

@@ -10,6 +10,7 @@ from hiergraph.blend.encoding import Encoding, Recipe
 from hiergraph.blend.families import Observations
 from hiergraph.blend.folds import Splits
 from hiergraph.blend.ledger import Ledger
+from hiergraph.blend.matching import check_hierarchy
 from hiergraph.blend.netting import fit_offsets
 from hiergraph.frames import Floats, Ints
 from hiergraph.hierarchy import Hierarchy
@@ -50,6 +51,9 @@ class Batch:
         return {name: Ledger.gather(grouped, seen, folds) for name, grouped in rows.items()}
 
     def fit(self, ledgers: Mapping[str, Ledger]) -> dict[str, Encoding]:
+        for name, ledger in ledgers.items():
+            count = ledger.sums["count"].sum(axis=(0, 1))
+            check_hierarchy(name, self.codes[name].hierarchy, ledger.tree, count)
         return {
             name: Encoding(
                 name, c.hierarchy, c.rows.spellings, c.recipe, ledgers[name].whole(), c.vectors

@@ -69,7 +69,8 @@ def fit_file(
                 encoder, source, names, lambda _, row: values[:, row:], features, values.shape[1]
             )
     # A file to score need not have the columns that were known only after the outcome.
-    needed = [name for name in source.columns if name not in (*roles.values(), *outcomes)]
+    outcomes += [name for role, name in roles.items() if role != "groups"]
+    needed = [name for name in source.columns if name not in outcomes]
     layout = encoder.setup_.layout
     layout = replace(layout, optional=[name for name in layout.columns if name not in needed])
     files = [_fingerprint(file) for file in source.files]

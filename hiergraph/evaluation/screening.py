@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import narwhals as nw
 import numpy as np
@@ -10,13 +11,13 @@ import pandas as pd
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.protocol import MOST_CATEGORIES, is_quantity, row_loss
 from hiergraph.frames import Ints
-from hiergraph.predictors import usable_predictors
+from hiergraph.predictors import determines, usable_predictors
 
 # The share of the loss that one column must remove, alone, to look like a leak. For a class, 0.35
 # is an AUC of about 0.9.
 _LEAK = {"binary": 0.35, "multiclass": 0.6, "regression": 0.9, "count": 0.8}
 _BINS = 64
-_STRAY_SHARE = 0.01
+_determines = partial(determines, strays=0.01)
 
 
 @dataclass
@@ -117,12 +118,3 @@ def _too_few_or_many(column: pd.Series) -> str | None:
     if distinct > MOST_CATEGORIES and not is_quantity(column):
         return f"text with over {MOST_CATEGORIES} values, too many to one-hot"
     return None
-
-
-def _determines(groups: Ints, values: Ints) -> bool:
-    """Whether ``values`` is constant within ``groups``, but for far fewer rows than by chance."""
-    width = int(values.max()) + 1
-    pairs = pd.Series(groups.astype(np.int64) * width + values).value_counts(sort=False)
-    commonest = pairs.groupby(pairs.index // width).max()
-    by_chance = (len(values) - len(commonest)) * (1 - np.bincount(values).max() / len(values))
-    return by_chance >= 5 and len(values) - commonest.sum() <= _STRAY_SHARE * by_chance

@@ -97,7 +97,7 @@ class GraphEmbedder(BaseEstimator):
         if predictors is None:
             roles = [name for name in (codes, sample_weight) if isinstance(name, str)]
             others = (name for name in names_of(frame) if name not in roles)
-            nodes = [] if isinstance(frame, nw.LazyFrame) else [rows.node]
+            nodes = [codes if isinstance(codes, str) else rows.node]
             predictors = usable_predictors(frame, others, nodes)
         self.fit_rows(frame, predictors, rows, weight)
         return self

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.frames import Eager, Floats, Lazy, as_number, float_column, is_number
+from hiergraph.frames import Eager, Floats, Lazy, as_number, float_column, is_number, typed
 from hiergraph.hierarchy.rows import Term, collected
 from hiergraph.hierarchy.text import SPACES, factorize
 
@@ -95,7 +95,10 @@ def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> li
         raise ValueError(
             "The graph can't rank weighted rows on a lazy frame. Leave the weights out, or collect."
         )
-    schema = frame.select(columns).collect_schema()
+    if isinstance(frame, nw.LazyFrame):
+        schema = dict(frame.collect_schema())
+    else:
+        schema = {name: typed(frame[name]).dtype for name in columns}
     return [(Ranked if is_number(schema[c]) else Flagged).fit(frame, c, weight) for c in columns]
 
 
@@ -133,7 +136,19 @@ def _label(column: str) -> nw.Expr:
 def _labels(frame: Eager, column: str) -> tuple[Any, Any]:
     """Each row's position among the sorted labels, and those."""
     index, values = factorize(frame[column])
-    values = pd.Series(values.to_pandas() if hasattr(values, "to_pandas") else values, dtype=object)
-    text = values.where(values.notna(), "").astype(str).str.strip(SPACES)
-    labels, position = np.unique(text.to_numpy(object), return_inverse=True)
+    values = values if isinstance(values, np.ndarray) else values.to_pylist()
+    text = np.array([_spelt(value) for value in values], object)
+    labels, position = np.unique(text, return_inverse=True)
     return position[index], labels
+
+
+def _spelt(label: Any) -> str:
+    """One text for a label, whichever type its column has."""
+    if pd.isna(label):
+        return ""
+    whole = isinstance(label, float) and label.is_integer()
+    return (
+        str(label).lower()
+        if isinstance(label, bool)
+        else str(int(label) if whole else label).strip(SPACES)
+    )

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hiergraph.frames import Eager, Ints, eager, require
+from hiergraph.frames import Eager, Ints, eager, examples, require
 from hiergraph.hierarchy.edges import MAX_DEPTH, paths_from_edges, too_deep
 from hiergraph.hierarchy.text import (
     EMPTY,
@@ -22,6 +22,7 @@ from hiergraph.hierarchy.text import (
     strings,
     trimmed,
     without_point_zero,
+    written_as_floats,
 )
 from hiergraph.hierarchy.tree import ROOT, Paths, Tree, last_labels, path_keys
 
@@ -118,6 +119,8 @@ class Hierarchy:
         columns = []
         for name in (child, parent):
             index, text, _ = distinct_text(table[name])
+            if written_as_floats(text) and "." not in ignore:
+                text = without_point_zero(text)
             columns.append(Hierarchy(ignore=ignore).clean(text).take(index))
         children, parents = columns
         # Ancestors are seldom of the codes' width, so only childless codes are padded.
@@ -141,6 +144,11 @@ class Hierarchy:
         if not graph.is_directed():
             raise ValueError(
                 "The graph is undirected, so it has no top. Pass networkx.bfs_tree(graph, top)."
+            )
+        if shared := [node for node in graph if isinstance(node, tuple)]:
+            raise ValueError(
+                f"The nodes {examples(shared)} are paths, and a code is one text or number. Where "
+                "labels repeat across branches, use from_delimiter or from_columns."
             )
         rows = [(child, None if parent == ROOT else parent) for parent, child in graph.edges()]
         rows += [(node, None) for node, degree in graph.degree if not degree]
@@ -184,7 +192,8 @@ class Hierarchy:
         for position, name in enumerate(names):
             index, text, numeric = distinct_text(frame.get_column(name))
             is_code = position == len(names) - 1
-            if known and not known[position].dotted and not (is_code and self.keeps_point_zero):
+            whole = not known[position].dotted if known else numeric or written_as_floats(text)
+            if whole and not (is_code and self.keeps_point_zero):
                 text = without_point_zero(text)
             if is_code:
                 text, numeric = self.clean(text), numeric and self.width is None
@@ -215,6 +224,10 @@ class Hierarchy:
     def split(self, texts: list[pa.Array]) -> Paths:
         """Paths from the clean text of the ancestor columns and, last, of the code."""
         return _ending_at_blanks(texts)
+
+    def misfits(self, tree: Tree) -> Any:
+        """Which nodes, as codes, do not look like this hierarchy's: those with no ancestor."""
+        return (tree.depth == 1) & (self.kind != "flat" and self != Columns(()))
 
     def identify(self, paths: Paths) -> pa.Array:
         """The text that tells each path from all others."""
@@ -295,6 +308,9 @@ class Naics(Prefixes):
     def level_names(self, depth: int) -> list[str]:
         names = ["sector", "subsector", "industry group", "industry", "national industry"]
         return [*names, *super().level_names(depth)[len(names) :]][:depth]
+
+    def misfits(self, tree: Tree) -> Any:
+        return ~np.asarray(pc.ascii_is_decimal(pc.replace_substring(tree.labels, "-", "")))
 
     def clean(self, text: pa.Array) -> pa.Array:
         """A joined sector is spelt as its first part, whose path is that sector alone."""

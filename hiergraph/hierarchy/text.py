@@ -79,6 +79,11 @@ def without_point_zero(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
 
 
+def written_as_floats(text: pa.Array) -> bool:
+    """Whether every code looks like ``"111.0"``, so that the ``.0`` tells no two apart."""
+    return not pc.ends_with(text, ".0").false_count
+
+
 def loose(text: pa.Array) -> pa.Array:
     """What is left of a code without its letter case, punctuation and leading zeros."""
     bare = pc.replace_substring_regex(pc.utf8_lower(text), rf"[^\pL\pN{SEPARATOR}]", "")

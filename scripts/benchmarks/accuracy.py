@@ -70,8 +70,8 @@ def report() -> None:
 
 From `python scripts/benchmarks/accuracy.py`; [benchmarks](../docs/benchmarks.md) gives the protocol
 and reads these tables. Each figure is the percentage of loss removed, against the same trees
-without the code: mean ± standard deviation over split seeds. A figure with no spread is of one seed.
-`accuracy.csv` has every run.
+without the code: mean ± standard deviation over split seeds. A figure with no spread is of
+one seed. `accuracy.csv` has every run.
 
 ## Unseen codes
 

@@ -138,8 +138,9 @@ From 100,000 to 800,000 codes in 10 million rows, each further code adds {nodes:
 {seconds * 1e6:.1f} µs.
 
 By extension, a billion rows and ten million codes on this machine would take about \
-{(10 * duckdb_seconds + 1e7 * seconds) / 60:.0f} minutes on DuckDB and {1e7 * memory / 1e9:.0f} GB of \
-memory, and save to {1e7 * saved / 1e6:.0f} MB. That size has not been run.
+{(10 * duckdb_seconds + 1e7 * seconds) / 60:.0f} minutes on DuckDB and \
+{1e7 * memory / 1e9:.0f} GB of memory, and save to
+{1e7 * saved / 1e6:.0f} MB. That size has not been run.
 """
 
 

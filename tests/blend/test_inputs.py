@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.model_selection import LeaveOneOut
 
 from hiergraph import BlendEncoder, Hierarchy
 
@@ -222,6 +223,7 @@ def test_too_many_classes_are_refused():
         ({"m": -1}, {}, "m must be a number"),
         ({"cv": 1}, {}, "cv must be"),
         ({"start": "sector"}, {}, "start must be a level"),
+        ({"start": {"cdoe": 1}}, {}, "no column 'cdoe'"),
         ({"codes": "Code"}, {}, "no column 'Code'.*X has 'code'"),
         ({"predictors": ["code"]}, {}, "no predictor"),
         ({"task": "binary"}, {}, "more than 2 distinct"),
@@ -250,3 +252,39 @@ def test_degenerate_data_gives_finite_values(task, codes, y):
         assert np.isfinite(encoder.fit_transform(X, y).drop(columns="x")).all(axis=None)
     if task != "multiclass":
         assert encoder.transform(X)["code"].mean() == pytest.approx(np.mean(y), abs=0.01)
+
+
+def test_codes_fitted_as_the_text_of_floats_are_whole_numbers():
+    assert values(means(["111.0", "112.0", "113.0"], [1, 2, 6]), [111, "113"]) == [1, 6]
+    assert values(means(["250.0", "250", "250.1"], [1, 2, 6]), ["250.0", "250"]) == [1, 2]
+    tree = Hierarchy.from_table(pd.DataFrame({"child": ["111", "11"], "parent": ["11.0", "1.0"]}))
+    assert tree.paths([111]).values.tolist() == [["1", "11", "111"]]
+
+
+def test_durations_are_no_target():
+    with pytest.raises(ValueError, match="y holds dates or durations"):
+        means(list("aab"), pd.to_timedelta([1, None, 3], unit="D"))
+
+
+@pytest.mark.parametrize(
+    ("hierarchy", "code"),
+    [
+        (Hierarchy.naics(), "541,511"),
+        (Hierarchy.from_delimiter("/"), "toys>lego"),
+        (Hierarchy.from_table(pd.DataFrame({"child": ["E11.9"], "parent": ["E11"]})), "E119"),
+    ],
+)
+def test_a_hierarchy_that_fits_no_code_is_pointed_out(hierarchy, code):
+    with pytest.warns(UserWarning, match=f"such as '{code}', have no proper place"):
+        means([code] * 60, [0, 1] * 30, hierarchy)
+
+
+@pytest.mark.parametrize("weight", [0.01, 1234.5])
+def test_weights_that_are_no_frequencies_are_pointed_out(weight):
+    with pytest.warns(UserWarning, match=r"w / w.mean\(\)"):
+        BlendEncoder("code").fit(frame(list("aab")), [1, 2, 6], [weight] * 3)
+
+
+def test_leaving_one_row_out_is_pointed_out():
+    with pytest.warns(UserWarning, match="40 folds of very few rows"):
+        BlendEncoder("code", cv=LeaveOneOut()).fit_transform(frame(list("ab") * 20), range(40))

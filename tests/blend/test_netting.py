@@ -1,5 +1,7 @@
 """Effects net of other columns, offsets, exposure and weights."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +146,49 @@ def test_a_weight_is_a_number_of_repeats(settings):
     repeated.fit(loans.X.iloc[rows], loans.y.iloc[rows])
     np.testing.assert_allclose(weighted.transform(loans.X), repeated.transform(loans.X), atol=1e-5)
     assert weighted.table()["path"].equals(repeated.table()["path"])
+
+
+@pytest.mark.parametrize("task", LINKS)
+def test_the_target_left_in_the_frame_is_no_predictor(task):
+    X, y, _ = confounded(task, 2000)
+    copy = np.where(y, "yes", "no") if task == "binary" else y
+    assert BlendEncoder("c", task=task).fit(X.assign(y=copy), y).predictors_ == ["x"]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: (x * 1e7).astype(int),
+        lambda x: x.astype(object),
+        lambda x: x.map(Decimal),
+        lambda x: pd.to_datetime(x * 1000, unit="D").dt.date,
+    ],
+)
+def test_an_amount_is_netted_whatever_its_type(convert):
+    X, y, truth = confounded("regression", 6000)
+    X = X.assign(x=convert(X["x"]))
+    found = BlendEncoder("c", output="effect").fit(X, y).transform(X)["c"]
+    assert (found - truth[X["c"]]).std() < 0.2
+
+
+def test_a_property_of_the_code_is_netted_by_its_trend_alone():
+    X, y, truth = confounded("regression")
+    wage = np.random.default_rng(5).normal(size=60)
+    X = X.assign(wage=wage[X["c"]], title=("t" + X["c"].astype(str)).mask(X.index % 100 == 0))
+
+    def effect(target):
+        encoder = BlendEncoder("c", output="effect").fit(X, target)
+        assert encoder.predictors_ == ["x", "wage"]
+        return encoder.transform(X)["c"].groupby(X["c"]).first()
+
+    assert np.polyfit(truth, effect(y), 1)[0] > 0.85
+    assert np.polyfit(wage, effect(y + X["wage"]), 1)[0] < 0.35
+
+
+def test_the_unit_of_an_amount_does_not_change_its_effects():
+    X, y, _ = confounded("count", 6000)
+    large, small = (
+        BlendEncoder("c", task="count", output="effect").fit(X, y * unit).transform(EVERY_CODE)
+        for unit in (1, 1e-3)
+    )
+    np.testing.assert_allclose(large, small, atol=0.02)

@@ -136,3 +136,10 @@ def test_a_key_deals_rows_evenly_and_keeps_groups_together():
     values = BlendEncoder("c").fit_transform(frame, "y", key="customer")["c"]
     assert (values[::2].to_numpy() == values[1::2].to_numpy()).all()
     assert values.value_counts().between(1800, 2200).sum() == 5
+
+
+@pytest.mark.parametrize("kind", LAZY)
+def test_ids_are_no_predictors_on_an_engine_either(request, loans, kind):
+    rows = loans[["NAICS", "urban", "default", "id"]].assign(name=loans["id"].astype(str))
+    encoder = BlendEncoder(NAICS, embedder=GraphEmbedder(epochs=2), net=False)
+    assert encoder.fit(convert(request, kind, rows), "default").predictors_ == ["urban"]

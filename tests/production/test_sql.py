@@ -105,3 +105,9 @@ def test_a_table_name_is_never_code(small):
         small.to_sql("data; DROP TABLE data")
     with pytest.raises(ValueError, match="Unknown dialect"):
         small.to_sql("data", "postgress")
+
+
+def test_the_key_of_the_folds_stays_in_the_query():
+    rows = pd.DataFrame({"c": list("abab") * 5, "id": range(20), "y": [0, 1] * 10})
+    query = BlendEncoder("c").fit(rows, "y", key="id").to_sql("data")
+    assert sqlglot.parse_one(query, read="duckdb").named_selects == ["c", "id"]
