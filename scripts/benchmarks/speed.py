@@ -62,9 +62,19 @@ def encoding():
     X, y = long_tailed(5_000_000, 100_000)
     yield flat("5 million rows, 100,000 codes", "10", X, y)
     own, peer = ours().fit(X, y), TargetEncoder().fit(X, y)
-    for work, goal, rows in (("5 million rows", "10", X), ("one row", "100", X[:1])):
-        jobs = (partial(e.transform, rows) for e in (own, peer))
-        yield row(f"`transform`, {work}, 100,000 codes", "scikit-learn", goal, *jobs)
+    for work, goal, batches in (
+        ("5 million rows", "10", [X]),
+        ("10 single rows in a row", "100", [X[i : i + 1] for i in range(10)]),
+        # Each call then follows one of the peer's, which has emptied the processor's caches.
+        ("one row, cold", "100", [X[:1]]),
+    ):
+        jobs = (partial(transform_all, encoder, batches) for encoder in (own, peer))
+        yield row(f"`transform`, 100,000 codes: {work}", "scikit-learn", goal, *jobs)
+
+
+def transform_all(encoder, batches) -> None:
+    for batch in batches:
+        encoder.transform(batch)
 
 
 def stock_infomax(features: pd.DataFrame, codes: pd.Series) -> None:
