@@ -92,9 +92,7 @@ def has_names(X: Any) -> bool:
     """Whether the columns of ``X`` are known by name, rather than by position."""
     if isinstance(X, pd.DataFrame):
         return all(isinstance(label, str) for label in X.columns.tolist())
-    return not isinstance(X, np.ndarray | list | tuple) and isinstance(
-        nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame
-    )
+    return hasattr(type(X), "columns")
 
 
 def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Any:
@@ -105,12 +103,10 @@ def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Any:
         if len(order) == len(new):
             return pd.DataFrame({name: new[name] for name in order}, native.index, copy=False)
         return native.assign(**new)[order]
-    series = [nw.new_series(n, v, backend=frame.implementation) for n, v in new.items()]
-    # Added under names of their own: an Arrow column that is replaced keeps its old type.
-    added = frame.with_columns(**{f"_hiergraph_{s.name}": s for s in series})
-    return added.select(
-        nw.col(f"_hiergraph_{n}" if n in new else n).alias(n) for n in order
-    ).to_native()
+    columns = {name: new[name] if name in new else native[name] for name in order}
+    if frame.implementation.is_polars():
+        return type(native)(columns)
+    return nw.from_dict(columns, backend=frame.implementation).to_native()
 
 
 def generator(random_state: Any) -> np.random.Generator:

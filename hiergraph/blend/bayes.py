@@ -41,7 +41,7 @@ class Posterior(NamedTuple):
 
 def upward(tree: Tree, weight: Floats, total: Floats, ratio: Floats) -> Evidence:
     """Gather the evidence from the leaves to the root."""
-    state = np.stack([weight, total])
+    state = np.array([weight, total])
     keep = np.ones(weight.shape)
     for level in reversed(tree.levels):
         below = state[..., level.nodes]

@@ -82,7 +82,8 @@ class Matcher:
 def check_hierarchy(column: str, hierarchy: Hierarchy, tree: Tree, count: Floats) -> None:
     """Warn if most training rows, of which each node has ``count``, do not fit the hierarchy."""
     odd = np.flatnonzero(hierarchy.misfits(tree) & (count > 0))
-    odd = odd[np.asarray(pc.not_equal(tree.labels.take(odd), EMPTY))]
+    if len(odd):
+        odd = odd[np.asarray(pc.not_equal(tree.labels.take(odd), EMPTY))]
     if count.sum() >= _LARGE_BATCH and 2 * count[odd].sum() > count.sum():
         shown = examples(strings(tree.labels.take(odd[:6])))
         warnings.warn(

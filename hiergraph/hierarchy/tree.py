@@ -51,7 +51,7 @@ class Tree:
         above = slice(0, 1)
         while above.stop < len(parent):
             nodes = slice(above.stop, int(parent.searchsorted(above.stop)))
-            first = np.flatnonzero(parent[nodes] != parent[nodes.start - 1 : nodes.stop - 1])
+            first = (parent[nodes] != parent[nodes.start - 1 : nodes.stop - 1]).nonzero()[0]
             complete = len(first) == above.stop - above.start
             owners = above if complete else parent[nodes][first]
             self.levels.append(Level(nodes, parent[nodes], first, owners))

@@ -4,6 +4,7 @@ Each measurement is a process of its own. Needs the `spark` extra, Java and 1 GB
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -92,7 +93,9 @@ def per_code(path: str) -> list[float]:
 def measure(job, path: Path) -> list[float]:
     """What ``job`` returns in a new process, followed by that process's peak memory in bytes."""
     command = [sys.executable, __file__, job.__name__, str(path)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    # Arrow's own allocator reserves 1 GB that it does not use, and the cap would count that.
+    settings = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+    output = subprocess.check_output(command, env=settings, text=True)
     print(job.__name__, path.name, output, flush=True)
     return json.loads(output.splitlines()[-1])
 
@@ -125,8 +128,8 @@ def report(folder: Path) -> str:
 
 From `python scripts/benchmarks/scale.py`, on {machine()}. The Parquet files hold {CODES:,} text
 codes on five levels and a binary target. Times are medians of runs that take turns. Every process
-but Spark's has its data segment capped at 2 GB; Spark runs as `local[2]` with its default
-1 GB heap. Spark ML's encoder is flat.
+but Spark's has its data segment capped at 2 GB, and Arrow set to the system's allocator, since its
+own reserves 1 GB unused. Spark runs as `local[2]` with its default 1 GB heap. Spark ML's encoder is flat.
 
 {markdown(pd.DataFrame(rows))}
 
