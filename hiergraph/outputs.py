@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
+
 
 @contextmanager
 def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
@@ -23,14 +25,29 @@ def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
     with scratch as name:
         yield Path(name)
         for file in Path(name).iterdir():
-            file.replace(folder / file.name)
+            _refuse_folder(folder / file.name)
+        try:
+            _move_files(Path(name), folder)
+        except KeyboardInterrupt:
+            # The work is done. Stopping now would leave new files beside old ones.
+            _move_files(Path(name), folder)
+            raise
 
 
 @contextmanager
 def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path that replaces ``path`` if the block succeeds."""
     path = Path(path)
-    if path.is_dir():
-        raise IsADirectoryError(f"{str(path)!r} is a folder. Name a file to write.")
+    _refuse_folder(path)
     with staged_folder(path.parent) as scratch:
         yield scratch / path.name
+
+
+def _refuse_folder(path: Path) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"{str(path)!r} is a folder, so no file can take that name.")
+
+
+def _move_files(source: Path, folder: Path) -> None:
+    for file in source.iterdir():
+        file.replace(folder / file.name)

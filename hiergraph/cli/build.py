@@ -8,7 +8,7 @@ import typer
 from hiergraph.cli import options
 from hiergraph.cli.config import load_table, read_settings
 from hiergraph.cli.console import note, say
-from hiergraph.outputs import staged_folder
+from hiergraph.outputs import TABLES, staged_folder
 
 
 def build(
@@ -38,17 +38,13 @@ def build(
         config,
         required=["code"],
         **{"code": code, "target": target, "predictors": predictors, "exclude": exclude},
-        **{
-            "sizes": sizes,
-            "titles": titles,
-            "seed": seed,
-            "decimal": decimal,
-            "encoding": encoding,
-        },
+        **{"sizes": sizes, "titles": titles, "seed": seed},
+        **{"decimal": decimal, "encoding": encoding},
     )
     table, picture = out / "pyramid.csv", "tsne.png"
-    if out.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):
+    if out.suffix.lower() in TABLES:
         table, picture = out, out.with_suffix(".png").name
+    options.check_outputs([file, settings.get("titles")], [table])
     with staged_folder(table.parent) as scratch:
         loaded = load_table(file, settings)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tomllib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,7 +32,8 @@ class Loaded(NamedTuple):
 def read_settings(config: Path | None, required: Sequence[str], **given: Any) -> dict[str, Any]:
     """The config's settings, overridden by the options that were ``given``."""
     given["sizes"] = options.split_sizes(given["sizes"])
-    given |= {key: options.split_names(given[key]) for key in ("predictors", "exclude")}
+    given["predictors"] = options.split_predictors(given["predictors"])
+    given["exclude"] = options.split_names(given["exclude"])
     settings = _read_config(config) if config else {}
     settings |= {key: value for key, value in given.items() if value is not None}
     if missing := [f"--{key}" for key in required if key not in settings]:
@@ -42,6 +44,14 @@ def read_settings(config: Path | None, required: Sequence[str], **given: Any) ->
 
 
 def load_table(path: Path, settings: dict[str, Any]) -> Loaded:
+    """The table. The reader's warnings are among its notes, so that they reach the report."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        loaded = _load(path, settings)
+    loaded.notes[:0] = dict.fromkeys(str(warning.message) for warning in caught)
+    return loaded
+
+
+def _load(path: Path, settings: dict[str, Any]) -> Loaded:
     from hiergraph.datasets import TableFile, load_sba, read_titles
 
     file = TableFile(path, **{k: settings[k] for k in ("decimal", "encoding") if k in settings})
@@ -66,6 +76,9 @@ def _read_config(path: Path) -> dict[str, Any]:
             raise ValueError(f"The config has an unknown key {key!r}. Choose from {sorted(_KEYS)}.")
         if not isinstance(value, _KEYS[key]):
             raise ValueError(f"In the config, {key} must be a {_KEYS[key].__name__}: {value!r}.")
+    for key, kind in [("predictors", str), ("exclude", str), ("sizes", int)]:
+        if not all(isinstance(item, kind) for item in settings.get(key, [])):
+            raise ValueError(f"In the config, {key} must hold {kind.__name__}: {settings[key]!r}.")
     if settings.get("loader", "sba") != "sba":
         raise ValueError(f"The only loader is 'sba', not {settings['loader']!r}. Remove that line.")
     if "titles" in settings:

@@ -24,9 +24,7 @@ def fit(
     features: Annotated[
         Path | None, typer.Option(help="Also write these rows, with cross-fitted values.")
     ] = None,
-    predictors: Annotated[
-        list[str] | None, typer.Option(help="Columns to net out, separated by commas, or none.")
-    ] = None,
+    predictors: options.Predictors = None,
     exclude: options.Exclude = None,
     task: options.Task = None,
     blend: Annotated[str, typer.Option(help="bayes, sigmoid or m-estimate.")] = "bayes",
@@ -50,10 +48,13 @@ def fit(
     from hiergraph import BlendEncoder, GraphEmbedder
     from hiergraph.cli.encoding_files import fit_file
     from hiergraph.datasets import TableFile
+    from hiergraph.frames import examples
 
-    _check_distinct(file, out, features)
+    options.check_outputs([file], [out, features])
     source = TableFile(file, decimal=decimal, encoding=encoding)
     specs = [options.parse_code(option, source.columns) for option in code]
+    if len({spec.column for spec in specs}) < len(specs):
+        raise ValueError("One column is given to --code twice. Give it one hierarchy.")
     encoder = BlendEncoder(
         {spec.column: spec.hierarchy for spec in specs},
         blend=blend,
@@ -65,18 +66,18 @@ def fit(
     )
     names = {"y": target, "sample_weight": weight, "exposure": exposure, "offset": offset}
     roles = {role: source.column(n) for role, n in (names | {"groups": groups}).items() if n}
-    chosen = options.split_names(predictors)
-    if chosen and [name.lower() for name in chosen] == ["none"]:
-        chosen = []
+    chosen = options.split_predictors(predictors)
+    excluded = [source.column(name) for name in options.split_names(exclude) or []]
     with ExitStack() as staging:
         model, table = (
             path and staging.enter_context(staged_file(path)) for path in (out, features)
         )
-        codes = [name for spec in specs for name in spec.columns]
-        fit_file(encoder, source, codes, roles, chosen, options.split_names(exclude) or [], table)
+        fit_file(encoder, source, specs, roles, chosen, excluded, table)
         encoder.save(model or out)
     if encoder.task_ == "binary" and encoder.classes_ is not None:
         note(f"The positive class is {encoder.classes_[-1]}.")
+    elif encoder.classes_ is not None:
+        note(f"The classes are {examples(encoder.classes_)}.")
     say(f"Wrote {out}{f' and {features}' if features else ''}, for a {encoder.task_} target.")
 
 
@@ -94,7 +95,7 @@ def apply(
     from hiergraph.cli.encoding_files import apply_file
     from hiergraph.datasets import TableFile
 
-    _check_distinct(model, file, out)
+    options.check_outputs([model, file], [out])
     apply_file(_load(model), TableFile(file, decimal=decimal, encoding=encoding), out, observe)
     say(f"Wrote {out}.")
 
@@ -109,7 +110,7 @@ def sql(
     ] = None,
 ) -> None:
     """Print an encoder as one SQL query."""
-    _check_distinct(model, lookup)
+    options.check_outputs([model], [lookup])
     encoder = _load(model)
     name = lookup.stem if lookup else None
     query = encoder.to_sql(table, dialect, lookup=name)
@@ -127,12 +128,3 @@ def _load(path: Path) -> "BlendEncoder":
     if not isinstance(encoder := load(path), BlendEncoder):
         raise TypeError(f"{str(path)!r} holds a {type(encoder).__name__}, not an encoder.")
     return encoder
-
-
-def _check_distinct(*paths: Path | None) -> None:
-    given = [path.resolve() for path in paths if path]
-    for path in given:
-        if given.count(path) > 1:
-            raise ValueError(
-                f"{path.name!r} is named twice and would be lost. Choose another name."
-            )

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -16,10 +15,11 @@ import pyarrow as pa
 
 from hiergraph import BlendEncoder
 from hiergraph.blend.layout import Layout
-from hiergraph.blend.target import read_target
 from hiergraph.cli.console import note
 from hiergraph.datasets import TableFile, write_table
-from hiergraph.datasets.cells import identifier
+from hiergraph.datasets.cells import identifier, literal, trimmed, whole_numbers
+from hiergraph.datasets.code_spec import CodeSpec
+from hiergraph.datasets.targets import check_inferred_classes, naming_target
 
 # Up to this many rows, reading a file whole is quick, and lets every cell decide the types.
 STREAM_ABOVE = 1_000_000
@@ -32,49 +32,58 @@ _ROW, _KEY = "_hiergraph_row", "_hiergraph_key"
 def fit_file(
     encoder: BlendEncoder,
     source: TableFile,
-    codes: Sequence[str],
+    specs: Sequence[CodeSpec],
     roles: dict[str, str],
     predictors: Sequence[str] | None,
     exclude: Sequence[str],
     features: Path | None,
 ) -> None:
-    """Fit ``encoder``, and write the cross-fitted ``features`` if asked.
+    """Fit ``encoder`` on the rows with a target, and write all rows' ``features`` if asked.
 
     ``roles`` names the columns for ``y`` and the other arguments of ``fit``.
     """
+    codes, target = [name for spec in specs for name in spec.columns], roles["y"]
+    if target in codes:
+        raise ValueError(f"{target!r} can't be both the target and a code. Name another.")
     texts = [*codes, *filter(None, [roles.get("groups")])]
-    with source.explaining():
-        large = _has_more_rows(source, STREAM_ABOVE)
-        frame = source.typed(texts).limit(_SCREENING_ROWS).df() if large else source.read(texts)
-        if frame[roles["y"]].nunique() == 1 and not large:
-            raise ValueError(f"The target {roles['y']!r} has one value in every row. Name another.")
-        reads = encoder.embedder or (encoder.blend == "bayes" and "offset" not in roles)
-        used, outcomes = _choose(
-            frame, encoder.task, codes, roles, predictors if reads else [], exclude
-        )
+    reads = encoder.embedder or (encoder.blend == "bayes" and "offset" not in roles)
+    if not reads or (predictors is None and set(source.columns) <= {*codes, *roles.values()}):
+        predictors = []
+    with source.explaining(), naming_target(target):
+        _check_varies(source, [target], f"The target {target!r}")
+        for spec in specs:
+            _check_varies(source, spec.columns, f"The code {spec.column!r}")
+        large = source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
+        frame = None if large else source.read(texts)
+        used: list[str] = []
+        leaks: list[str] = []
+        if predictors != []:
+            sample = _sample(source, texts) if frame is None else frame
+            used, leaks = _choose(sample, encoder.task, specs, roles, predictors, exclude)
         encoder.set_params(predictors=used)
-        if large and not used:
-            values = _fit_streaming(encoder, source, texts, roles, bool(features))
-        else:
-            if large and _has_more_rows(source, MOST_CELLS // len(source.columns)):
+        if frame is None and used:
+            if len(source.stored) * len(source.columns) > MOST_CELLS:
                 raise ValueError(
                     f"Netting out {', '.join(used)} needs the table in memory, and it has more "
                     f"than {MOST_CELLS:,} cells. Pass --predictors none, or --offset COLUMN."
                 )
-            frame = source.read(texts) if large else frame
-            values = _fit_in_memory(encoder, frame, roles, bool(features))
-        if values is not None and features:
+            frame = source.read(texts)
+        if frame is None:
+            values, dropped = _fit_streaming(encoder, source, texts, roles, bool(features))
+        else:
+            values, dropped = _fit_in_memory(encoder, frame, roles, bool(features))
+        if encoder.task == "auto" and encoder.task_ == "multiclass":
+            check_inferred_classes(target, np.asarray(encoder.classes_).tolist())
+        if dropped:
+            note(f"Dropped {dropped:,} row(s) from the fit: no {target}.")
+        if features:
             names = {name: name for name in source.columns}
             _write(
                 encoder, source, names, lambda _, row: values[:, row:], features, values.shape[1]
             )
     # A file to score need not have the columns that were known only after the outcome.
-    outcomes += [name for role, name in roles.items() if role != "groups"]
-    needed = [name for name in source.columns if name not in outcomes]
-    layout = encoder.setup_.layout
-    layout = replace(layout, optional=[name for name in layout.columns if name not in needed])
-    files = [_fingerprint(file) for file in source.files]
-    encoder.setup_ = replace(encoder.setup_, layout=layout, files=files)
+    outcomes = [*leaks, *(name for role, name in roles.items() if role != "groups")]
+    _record_source(encoder, source, outcomes)
 
 
 def apply_file(encoder: BlendEncoder, source: TableFile, out: Path, observe: bool) -> None:
@@ -96,73 +105,111 @@ def apply_file(encoder: BlendEncoder, source: TableFile, out: Path, observe: boo
             encoder.observe(rows.to_native())
 
     def values(batch: pa.Table, _: int) -> Any:
-        frame = nw.from_native(batch.select(list(names)).rename_columns(list(names.values())))
-        strict = encoder.handle_unknown == "error"
-        return np.vstack([e.look_up(frame, strict=strict) for e in encoder.encodings_.values()])
+        # A look-up reads the codes alone, so the file need not have the other training columns.
+        columns = dict.fromkeys(getattr(encoder, "feature_names_in_", ()), pa.nulls(len(batch)))
+        columns |= {ours: batch[theirs] for theirs, ours in names.items()}
+        encoded = encoder.transform(pa.table(columns))
+        return np.vstack([encoded[name].to_numpy() for name in _outputs(encoder)])
 
     with source.explaining():
         _write(encoder, source, {theirs: ours for ours, theirs in names.items()}, values, out)
 
 
+def _record_source(encoder: BlendEncoder, source: TableFile, outcomes: Sequence[str]) -> None:
+    """Save which files were fitted on, and which of their columns later tables may lack."""
+    needed, layout = set(source.columns) - set(outcomes), encoder.setup_.layout
+    layout = replace(layout, optional=[name for name in layout.columns if name not in needed])
+    files = [_fingerprint(file) for file in source.files]
+    encoder.setup_ = replace(encoder.setup_, layout=layout, files=files)
+
+
+def _check_varies(source: TableFile, names: Sequence[str], subject: str) -> None:
+    """Refuse columns that hold one value or none. The scan stops at a second one."""
+    cells = f"nullif(concat_ws('/', {', '.join(map(trimmed, names))}), '')"
+    rows = source.stored.select(f"{cells} AS cell").filter("cell IS NOT NULL")
+    if not (first := rows.limit(1).fetchall()):
+        raise ValueError(f"{subject} is blank in every row. Name another column.")
+    if not rows.filter(f"cell <> {literal(first[0][0])}").limit(1).fetchall():
+        raise ValueError(
+            f"{subject} has one value in every row, {first[0][0]!r}. Name another column."
+        )
+
+
+def _sample(source: TableFile, texts: Sequence[str]) -> pd.DataFrame:
+    """Rows from all through the file: its first ones may be of one month, code or outcome."""
+    # Drawn by a hash, since a fixed step could keep time with a repeating pattern of rows.
+    step = max(len(source.stored) // _SCREENING_ROWS, 1)
+    rows = _numbered(source, texts).filter(f"hash({_ROW}) % {step} = 0")
+    return whole_numbers(rows.select(f"* EXCLUDE ({_ROW})").df())
+
+
+def _numbered(source: TableFile, texts: Sequence[str]) -> duckdb.DuckDBPyRelation:
+    return source.typed(texts).select(f"*, row_number() OVER () - 1 AS {_ROW}")
+
+
 def _choose(
     frame: pd.DataFrame,
     task: str,
-    codes: Sequence[str],
+    specs: Sequence[CodeSpec],
     roles: dict[str, str],
     named: Sequence[str] | None,
     exclude: Sequence[str],
 ) -> tuple[list[str], list[str]]:
     """The predictors, and the columns that give the target away, which would net out any effect."""
-    reserved = [*codes, *roles.values()]
-    if named == [] or (named is None and set(frame) <= set(reserved)):
-        return [], []
-    from hiergraph.evaluation import screening
+    from hiergraph.evaluation.screening import Outcome, Placement, choose_predictors, leak
 
-    target, y = read_target(frame[roles["y"]].to_numpy(), task, None)
-    y = pd.factorize(np.asarray(y), sort=True)[0] if target.classes else y
-    levels = [pd.factorize(frame[name], use_na_sentinel=False)[0] for name in codes]
-
-    leak = partial(screening.leak, y=y, task=target.task, n_classes=len(target.values or ()))
-
-    def doubt(column: pd.Series) -> str | None:
-        return screening.relation_to_code(column, levels) or leak(column)
-
-    choice = screening.choose_predictors(frame, reserved, named, exclude, doubt)
+    frame = frame.dropna(subset=roles["y"])
+    outcome = Outcome.of(frame[roles["y"]], task)
+    codes = [Placement.of(frame, spec.column, spec.hierarchy) for spec in specs]
+    reserved = [*(name for spec in specs for name in spec.columns), *roles.values()]
+    choice = choose_predictors(frame, reserved, named, exclude, codes, outcome)
     for line in choice.notes():
         note(line)
-    return choice.used, [name for name in choice.left_out if leak(frame[name])]
+    return choice.used, [name for name in choice.left_out if leak(frame[name], outcome)]
 
 
 def _outputs(encoder: BlendEncoder) -> list[str]:
     return [name + suffix for name, e in encoder.encodings_.items() for suffix in e.suffixes]
 
 
-def _fit_in_memory(encoder: BlendEncoder, frame: pd.DataFrame, roles: Any, cross: bool) -> Any:
+def _fit_in_memory(
+    encoder: BlendEncoder, frame: pd.DataFrame, roles: Any, cross: bool
+) -> tuple[Any, int]:
+    """Every row's values if ``cross``, and the number of rows without a target."""
+    blank = frame[roles["y"]].isna().to_numpy()
+    labelled = frame[~blank] if blank.any() else frame
     if not cross:
-        encoder.fit(frame, **roles)
-        return None
-    return encoder.fit_transform(frame, **roles)[_outputs(encoder)].to_numpy().T
+        encoder.fit(labelled, **roles)
+        return None, int(blank.sum())
+    parts = [encoder.fit_transform(labelled, **roles)]
+    parts += [encoder.transform(frame[blank])] if blank.any() else []
+    encoded = pd.concat([part[_outputs(encoder)] for part in parts]).sort_index()
+    return encoded.to_numpy().T, int(blank.sum())
 
 
 def _fit_streaming(
     encoder: BlendEncoder, source: TableFile, texts: Sequence[str], roles: Any, cross: bool
-) -> Any:
-    rows = source.typed(texts)
+) -> tuple[Any, int]:
+    """As :func:`_fit_in_memory`."""
+    rows, blank = source.typed(texts), f"{identifier(roles['y'])} IS NULL"
+    dropped = len(rows.filter(blank))
     if not cross:
-        encoder.fit(rows, **roles)
-        return None
-    rows = rows.select(f"*, row_number() OVER () - 1 AS {_ROW}")
+        encoder.fit(rows.filter(f"NOT {blank}"), **roles)
+        return None, dropped
     key = f"hash({identifier(roles['groups'])}) >> 1" if "groups" in roles else _ROW
-    rows = rows.select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
-    encoded = encoder.fit_transform(rows, **(roles | {"groups": None}), key=_KEY)
+    rows = _numbered(source, texts).select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
+    labelled = rows.filter(f"NOT {blank}")
+    parts = [encoder.fit_transform(labelled, **(roles | {"groups": None}), key=_KEY)]
+    parts += [encoder.transform(rows.filter(blank))] if dropped else []
     outputs = _outputs(encoder)
     # A join returns rows in any order. They are put back in place on disk, not sorted in memory.
     with TemporaryFile() as scratch:
         values = np.memmap(scratch, np.float64, "w+", shape=(len(outputs), len(source.stored)))
-    for batch in encoded.select(", ".join(map(identifier, [_ROW, *outputs]))).to_arrow_reader():
-        row, *columns = (column.to_numpy() for column in batch.columns)
-        values[:, row] = columns
-    return values
+    for part in parts:
+        for batch in part.select(", ".join(map(identifier, [_ROW, *outputs]))).to_arrow_reader():
+            row, *columns = (column.to_numpy() for column in batch.columns)
+            values[:, row] = columns
+    return values, dropped
 
 
 def _write(
@@ -184,12 +231,15 @@ def _write(
     order = Layout([renamed.get(c, c) for c in source.columns], consumed, (), True).outputs(
         suffixes
     )
-    reader = source.stored.limit(n_rows).to_arrow_reader(_BATCH_ROWS)
+    rows = source.stored
+    if out.suffix.lower() == ".xlsx":
+        rows = source.with_sheet_types(text=[*consumed, *renamed])
+    reader = rows.limit(n_rows).to_arrow_reader(_BATCH_ROWS)
     kinds = {field.name: field.type for field in reader.schema} | dict.fromkeys(
         outputs, pa.float64()
     )
     schema = pa.schema([(name, kinds[name]) for name in order])
-    failures = []
+    failures: list[BaseException] = []
 
     def batches() -> Iterator[pa.RecordBatch]:
         row = 0
@@ -200,7 +250,7 @@ def _write(
                 columns |= dict(zip(outputs, new, strict=True))
                 yield pa.record_batch([columns[name] for name in order], schema)
                 row += len(batch)
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             failures.append(error)
             raise
 
@@ -208,12 +258,8 @@ def _write(
         stream = pa.RecordBatchReader.from_batches(schema, batches())
         write_table(duckdb.connect().from_arrow(stream), out)
     except (duckdb.Error, OSError) as error:
-        # DuckDB would report our error as its own, with a traceback for its message.
+        # DuckDB would report our error, or Ctrl-C, as its own, with a traceback for its message.
         raise (failures[0] if failures else error) from None
-
-
-def _has_more_rows(source: TableFile, limit: int) -> bool:
-    return bool(source.stored.limit(1, offset=limit).fetchall())
 
 
 def _fingerprint(file: Path) -> tuple[int, str]:

@@ -46,6 +46,7 @@ def evaluate(
         **{"predictors": predictors, "exclude": exclude, "sizes": sizes, "splits": splits},
         **{"seed": seed, "decimal": decimal, "encoding": encoding},
     )
+    options.check_outputs([file], [out / "metrics.csv"])
     with staged_folder(out) as scratch:
         loaded = load_table(file, settings)
 

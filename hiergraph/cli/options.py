@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hiergraph.outputs import TABLES
+
 if TYPE_CHECKING:
     from hiergraph.datasets.code_spec import CodeSpec
 
@@ -33,7 +35,7 @@ Task = Annotated[
 ]
 Predictors = Annotated[
     list[str] | None,
-    typer.Option("--predictors", help="The other columns to use, separated by commas."),
+    typer.Option("--predictors", help="The other columns to use, separated by commas, or none."),
 ]
 Exclude = Annotated[
     list[str] | None, typer.Option("--exclude", help="Columns to leave out, separated by commas.")
@@ -69,9 +71,30 @@ def split_names(options: Iterable[str] | None) -> list[str] | None:
     return [name.strip() for option in options for name in option.split(",") if name.strip()]
 
 
+def split_predictors(options: Iterable[str] | None) -> list[str] | None:
+    """As :func:`split_names`, where the word "none" stands for no columns."""
+    names = split_names(options)
+    return [] if names and [name.lower() for name in names] == ["none"] else names
+
+
+def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuse an output that would replace another named file, or be read as input next time."""
+    taken = [path.resolve() for path in inputs if path]
+    for path in (path.resolve() for path in outputs if path):
+        if path in taken:
+            raise ValueError(
+                f"{path.name!r} is named twice and would be lost. Choose another name."
+            )
+        if path.suffix.lower() in TABLES and set(path.parents) & set(taken):
+            raise ValueError(
+                f"{path.name!r} would join the folder that is being read. Write it somewhere else."
+            )
+        taken.append(path)
+
+
 def split_sizes(option: str | None) -> list[int] | None:
     if option is None:
         return None
-    if not all(size.strip().isdigit() for size in option.split(",")):
-        raise ValueError(f"--sizes takes whole numbers, as in 353,106,20, not {option!r}.")
+    if not all(size.strip().isdecimal() and int(size) for size in option.split(",")):
+        raise ValueError(f"--sizes takes numbers of clusters, as in 353,106,20, not {option!r}.")
     return [int(size) for size in option.split(",")]

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 # These mean "missing" among numbers and dates only: in a column of text, NA is Namibia.
-_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "?", ".")
-_ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "?", ".")
+_ISO_DATE = r"\d{4}(-\d\d-|/\d\d/)\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _SPACES = " \u00a0\u202f"
 _CURRENCIES = "$€£¥"
 
@@ -16,7 +16,10 @@ def _number(decimal: str, thousands: str) -> str:
     # Leading zeros, or more digits than a float holds, mark an identifier.
     whole = rf"0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{thousands}'{_SPACES}]\d{{3}})+"
     digits = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
-    return rf"[-+]?([{_CURRENCIES}] ?-?)?({digits}|[iI]nf(inity)?)([{_SPACES}]?[{_CURRENCIES}])?"
+    currency = f"[{_CURRENCIES}] ?"
+    size = rf"({currency}-?)?({digits}|[iI]nf(inity)?)([{_SPACES}]?[{_CURRENCIES}%])?"
+    # Accountants write -5 as (5) or 5-.
+    return rf"([-+−]?{size}|({currency})?\({size}\)|{size}-)"
 
 
 _PATTERNS = {".": _number(".", ","), ",": _number(",", "."), "date": _ISO_DATE}
@@ -62,7 +65,7 @@ def find_formats(
 
 
 def _formats_that_fit(name: str, texts: pd.Series, kinds: list[str]) -> list[str]:
-    texts = texts[~texts.str.lower().isin(_MISSING)]
+    texts = texts[~texts.str.lower().isin(MISSING)]
     if texts.empty:
         return []
     matches = {kind: texts.str.fullmatch(_PATTERNS[kind]) for kind in kinds}
@@ -77,6 +80,16 @@ def _formats_that_fit(name: str, texts: pd.Series, kinds: list[str]) -> list[str
     return found
 
 
+def whole_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """``frame`` with its float columns that hold only whole numbers as integers."""
+    whole = [
+        name
+        for name, values in frame.select_dtypes("float").items()
+        if ((values == values.round()) & (values.abs() < 2**53)).all()
+    ]
+    return frame.astype(dict.fromkeys(whole, "int64"))
+
+
 def conversion(name: str, kind: str) -> str:
     """SQL that converts a column of the given format, and fails on a cell that does not fit."""
     cell = trimmed(name)
@@ -84,13 +97,15 @@ def conversion(name: str, kind: str) -> str:
         value = f"try_cast({cell} AS TIMESTAMP)"
     else:
         noise = ("," if kind == "." else ".") + "'" + _SPACES + _CURRENCIES
-        value = f"try_cast(translate({cell}, {literal(kind + noise)}, '.') AS DOUBLE)"
+        value = f"translate({cell}, {literal(kind + '−' + noise + '%')}, '.-')"
+        value = rf"try_cast(regexp_replace({value}, '^\((.*)\)$|^(.*)-$', '-\1\2') AS DOUBLE)"
+        value += f" / if(contains({cell}, '%'), 100, 1)"
         value = f"CASE WHEN regexp_full_match({cell}, {literal(_PATTERNS[kind])}) THEN {value} END"
     if kind == ".":
         # Nearly every cell is a plain number, which needs no pattern.
         value = f"coalesce(nullif(try_cast({identifier(name)} AS DOUBLE), 'nan'), {value})"
     holds = literal(f"Column {name!r} holds {'dates' if kind == 'date' else 'numbers'}, but also '")
     return (
-        f"coalesce({value}, CASE WHEN lower({cell}) NOT IN {_MISSING} "
+        f"coalesce({value}, CASE WHEN lower({cell}) NOT IN {MISSING} "
         f"THEN error({holds} || {cell} || '''. Correct or empty that cell.') END)"
     )

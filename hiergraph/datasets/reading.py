@@ -12,14 +12,28 @@ from zipfile import BadZipFile
 import duckdb
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 from duckdb import DuckDBPyRelation as Relation
 
-from hiergraph.datasets.cells import conversion, find_formats, identifier, literal, trimmed
+from hiergraph.datasets.cells import (
+    conversion,
+    find_formats,
+    identifier,
+    literal,
+    trimmed,
+    whole_numbers,
+)
 from hiergraph.datasets.names import match_column
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".txt", ".gz")
+_ENCODINGS = ("utf-8", "utf-16", "latin-1")
+_SHEET_TYPES = {
+    **dict.fromkeys(["integer", "floating", "mixed-integer-float"], "DOUBLE"),
+    **{"datetime": "TIMESTAMP", "boolean": "BOOLEAN"},
+}
+_UNREADABLE = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowInvalid, BadZipFile)
 _HEADER_WITHIN = 50
 _TYPING_ROWS = 50_000
 
@@ -54,11 +68,18 @@ class TableFile:
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
+        if encoding.lower() not in _ENCODINGS:
+            raise ValueError(
+                f"The encoding is one of {', '.join(_ENCODINGS)}, not {encoding!r}. "
+                "Save the file as UTF-8."
+            )
         self.path, self.decimal, self.encoding = Path(path), decimal, encoding
         self.files = _list_files(self.path)
         self.connection = duckdb.connect()
         self.connection.execute("SET enable_progress_bar = false")
+        self._parquet = self.files[0].suffix.lower() in _PARQUET
         self._semicolons = False
+        self._sheet_types: dict[str, str] = {}
         with self.explaining():
             self.stored = self._open()
             if not self.stored.limit(1).fetchall():
@@ -79,34 +100,31 @@ class TableFile:
         Types are judged on the first 50,000 rows. A later cell that does not fit its column is an
         error when it is reached.
         """
-        return _select(self.stored, self.conversions(text))
-
-    def conversions(self, text: Iterable[str] = ()) -> dict[str, str]:
-        """The SQL behind :meth:`typed`: an expression on ``stored`` for each column."""
         with self.explaining():
-            return self._conversions(self.stored.limit(_TYPING_ROWS).to_arrow_table(), text)
+            first = self.stored.limit(_TYPING_ROWS).to_arrow_table()
+            return _select(self.stored, self._conversions(first, text))
+
+    def with_sheet_types(self, text: Iterable[str] = ()) -> Relation:
+        """``stored``, but a workbook's numbers, dates and booleans are such, except in ``text``."""
+        sql = {name: identifier(name) for name in self.columns}
+        for name in self._sheet_types.keys() - set(text):
+            sql[name] = f"CAST({identifier(name)} AS {self._sheet_types[name]})"
+        return _select(self.stored, sql)
 
     def read(self, text: Iterable[str] = (), columns: Iterable[str] | None = None) -> pd.DataFrame:
         """The table, or some ``columns``, in memory. Types are judged on all rows."""
         names = self.columns if columns is None else dict.fromkeys(map(self.column, columns))
         with self.explaining():
-            rows = self.stored.select(", ".join(map(identifier, names))).to_arrow_table()
-            rows = _without_total(rows)
+            rows = self._without_total(", ".join(map(identifier, names)))
             typed = _select(self.connection.from_arrow(rows), self._conversions(rows, text))
-            frame = typed.to_arrow_table().to_pandas(date_as_object=False)
-        whole = [
-            name
-            for name, values in frame.select_dtypes("float").items()
-            if ((values == values.round()) & (values.abs() < 2**53)).all()
-        ]
-        return frame.astype(dict.fromkeys(whole, "int64"))
+            return whole_numbers(typed.to_arrow_table().to_pandas(date_as_object=False))
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Turn the errors of reading this file, lazy ones too, into a one-line ValueError."""
         try:
             yield
-        except (duckdb.InvalidInputException, duckdb.IOException, BadZipFile) as error:
+        except _UNREADABLE as error:
             cause = re.split(r"Possible (?:fixes|Solution)|The search space", str(error))[0]
             cause = " ".join(cause.removeprefix("Invalid Input Error:").split())[:400]
             if "unicode" in cause.lower():
@@ -116,40 +134,45 @@ class TableFile:
             raise ValueError(f"Can't read {str(self.path)!r}: {cause}") from error
 
     def _open(self) -> Relation:
-        if all(file.suffix.lower() in _PARQUET for file in self.files):
+        if self._parquet:
+            self._check_same_columns([pq.read_schema(file).names for file in self.files])
             paths = [glob.escape(str(file)) for file in self.files]
-            rows = self.connection.read_parquet(paths, hive_partitioning=self.path.is_dir())
+            # Without union_by_name, every file is cast to the types of the first: 1.6 becomes 2.
+            rows = self.connection.read_parquet(
+                paths, hive_partitioning=self.path.is_dir(), union_by_name=True
+            )
             return _named(rows, rows.columns)
         parts = [self._open_sheet(file) for file in self.files]
-        names = parts[0].columns
-        for file, part in zip(self.files, parts, strict=True):
-            if odd := sorted(set(names) ^ set(part.columns)):
+        self._check_same_columns([part.columns for part in parts])
+        if len(parts) == 1:
+            return parts[0]
+        # As one statement: a chain of Relation.union would pass DuckDB's limit on nesting.
+        order = ", ".join(map(identifier, parts[0].columns))
+        selects = (f"SELECT {order} FROM ({part.sql_query()})" for part in parts)
+        return self.connection.sql(" UNION ALL ".join(selects))
+
+    def _check_same_columns(self, headers: list[list[str]]) -> None:
+        for file, header in zip(self.files, headers, strict=True):
+            if odd := sorted(set(headers[0]) ^ set(header)):
                 raise ValueError(
                     f"{file.name!r} and {self.files[0].name!r} differ in the columns {odd}. "
                     "Keep only files with the same columns in the folder."
                 )
-        if len(parts) == 1:
-            return parts[0]
-        # As one statement: a chain of Relation.union would pass DuckDB's limit on nesting.
-        order = ", ".join(map(identifier, names))
-        selects = (f"SELECT {order} FROM ({part.sql_query()})" for part in parts)
-        return self.connection.sql(" UNION ALL ".join(selects))
 
     def _open_sheet(self, file: Path) -> Relation:
         """The rows under the header of a workbook or of delimited text."""
-        if file.suffix.lower() in _WORKBOOKS:
-            sheet = pd.read_excel(file, header=None, dtype=str, na_filter=False, engine="openpyxl")
-            if sheet.empty:
-                raise ValueError(f"The first sheet of {str(file)!r} is empty.")
-            grid = self.connection.from_arrow(pa.Table.from_pandas(sheet))
-        else:
-            grid = self._read_delimited(file)
-        grid = grid.filter(f"coalesce({', '.join(map(trimmed, grid.columns))}) IS NOT NULL")
-        top = [[(c or "").strip() for c in row] for row in grid.limit(_HEADER_WITHIN).fetchall()]
-        if not top:
-            raise ValueError(f"{str(file)!r} is empty.")
-        header = _header_row(top)
-        return _named(grid.limit(2**62, offset=header + 1), top[header])
+        if file.suffix.lower() not in _WORKBOOKS:
+            return _under_header(self._read_delimited(file), file)
+        sheet = pd.read_excel(file, header=None, dtype=object, na_filter=False, engine="openpyxl")
+        if sheet.empty:
+            raise ValueError(f"The first sheet of {str(file)!r} is empty.")
+        sheet = sheet.mask(sheet.map(lambda cell: cell == "")).dropna(how="all")
+        grid = pa.Table.from_pandas(sheet.astype("str"), preserve_index=False)
+        rows = _under_header(self.connection.from_arrow(grid), file)
+        for name, (_, cells) in zip(rows.columns, sheet.tail(len(rows)).items(), strict=True):
+            if kind := _SHEET_TYPES.get(pd.api.types.infer_dtype(cells)):
+                self._sheet_types[name] = kind
+        return rows
 
     def _read_delimited(self, file: Path) -> Relation:
         """All lines as rows of text, titles and header included."""
@@ -172,8 +195,21 @@ class TableFile:
         # It pads them only on one thread, since cells may hold line breaks.
         return self.connection.sql(
             f"FROM read_csv({source}, sep={literal(separator)}, columns={columns}, "
-            "auto_detect=false, null_padding=true, parallel=false)"
+            f"auto_detect=false, null_padding=true, parallel=false, allow_quoted_nulls={width > 1})"
         )
+
+    def _without_total(self, columns: str) -> pa.Table:
+        """Some columns, less a spreadsheet's closing row of sums: "Total", with gaps."""
+        if self._parquet:
+            return self.stored.select(columns).to_arrow_table()
+        first, *others = map(trimmed, self.columns)
+        gaps = " OR ".join(f"{cell} IS NULL" for cell in others) or "false"
+        total = f"regexp_full_match(lower({first}), '(grand )?totals?:?') AND ({gaps})"
+        rows = self.stored.select(f"CASE WHEN {total} THEN {first} END, {columns}").to_arrow_table()
+        if label := rows.column(0)[-1].as_py():
+            warnings.warn(f"The last row, {label!r}, is left out as a row of sums.", stacklevel=3)
+            rows = rows.slice(0, len(rows) - 1)
+        return rows.remove_column(0)
 
     def _conversions(self, rows: pa.Table, text: Iterable[str]) -> dict[str, str]:
         codes = {self.column(name) for name in text}
@@ -242,6 +278,20 @@ def _list_files(path: Path) -> list[Path]:
     return files
 
 
+def _under_header(grid: Relation, file: Path) -> Relation:
+    """The filled rows below the header, under its names."""
+    filled = f"coalesce({', '.join(map(trimmed, grid.columns))}) IS NOT NULL"
+    if len(grid.columns) == 1:
+        # In a lone column, "" is how a blank cell is told from an empty line.
+        filled += f" OR {identifier(grid.columns[0])} = ''"
+    grid = grid.filter(filled)
+    top = [[(c or "").strip() for c in row] for row in grid.limit(_HEADER_WITHIN).fetchall()]
+    if not top:
+        raise ValueError(f"{str(file)!r} is empty.")
+    header = _header_row(top)
+    return _named(grid.limit(2**62, offset=header + 1), top[header])
+
+
 def _header_row(top: list[list[str]]) -> int:
     """The first row that is more than half as full as the fullest; titles are narrower."""
     # The first cell counts as filled: pandas leaves the name of its index blank.
@@ -264,14 +314,3 @@ def _select(rows: Relation, sql: dict[str, str]) -> Relation:
 def _distinct(rows: Relation, name: str) -> pd.Series:
     cells = rows.select(identifier(name)).distinct().select(trimmed(name)).to_arrow_table()
     return cells.column(0).drop_null().sort().to_pandas().astype("str")
-
-
-def _without_total(rows: pa.Table) -> pa.Table:
-    """Drop a spreadsheet's closing row of sums, which is labelled "Total" and has gaps."""
-    last = [column[-1].as_py() for column in rows.columns]
-    if None not in last and "" not in last:
-        return rows
-    if not re.fullmatch(r"(grand )?totals?:?", str(last[0]).strip().lower()):
-        return rows
-    warnings.warn(f"The last row, {last[0]!r}, is left out as a row of sums.", stacklevel=2)
-    return rows.slice(0, len(rows) - 1)

@@ -9,7 +9,7 @@ from hiergraph import Hierarchy, KMeansPyramid
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.problem import Problem
-from hiergraph.evaluation.screening import choose_predictors
+from hiergraph.evaluation.screening import Placement, choose_predictors
 
 
 def learn_pyramid(
@@ -33,12 +33,12 @@ def learn_pyramid(
     codes = table[code].dropna().astype(str).value_counts().to_frame("rows")
     if target is None:
         reserved = [*getattr(hierarchy, "columns", ()), code]
-        choice, measure = choose_predictors(table, reserved, predictors, exclude), ""
+        placed = [Placement.of(table, code, hierarchy)]
+        choice, measure = choose_predictors(table, reserved, predictors, exclude, placed, None), ""
         notes = [*choice.notes(), "No target is named: make sure that no predictor is an outcome."]
     else:
-        problem = Problem.of(
-            table, target, code, hierarchy, predictors=predictors, exclude=exclude, titles=titles
-        )
+        problem = Problem.of(table, target, code, hierarchy, titles=titles)
+        problem = problem.with_predictors(predictors, exclude)
         choice, measure, notes = problem.choice, problem.measure, problem.choice.notes()
         written = problem.X[code].astype(str).drop_duplicates()
         known = problem.codes.loc[problem.names[problem.node[written.index]]].set_axis(written)

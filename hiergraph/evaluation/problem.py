@@ -1,19 +1,18 @@
 """A table made ready for evaluation: its rows, target, codes and predictors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hiergraph.blend.target import TASKS, read_target
+from hiergraph.blend.target import Target
 from hiergraph.datasets import match_column
-from hiergraph.evaluation import screening
 from hiergraph.evaluation.code_map import TOP_LEVEL
+from hiergraph.evaluation.screening import Choice, Outcome, Placement, choose_predictors
 from hiergraph.frames import Ints, eager, examples
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.text import TEXT, loose
@@ -30,7 +29,8 @@ class Problem:
     Attributes
     ----------
     X : DataFrame
-        The rows that have a code and a target: ancestor columns, the code and the predictors.
+        The rows that have a code and a target. After :meth:`with_predictors`, its columns are
+        the ancestors, the code and the predictors.
     y : ndarray
         Numbers, or positions among ``classes``.
     tree : Tree
@@ -51,7 +51,7 @@ class Problem:
     node: Ints
     titles: Mapping[str, str]
     dropped: dict[str, int]
-    choice: screening.Choice = field(default_factory=screening.Choice)
+    choice: Choice = field(default_factory=Choice)
 
     @classmethod
     def of(
@@ -60,10 +60,7 @@ class Problem:
         target: str,
         code: str,
         hierarchy: Hierarchy | None = None,
-        *,
         task: str = "auto",
-        predictors: Sequence[str] | None = None,
-        exclude: Sequence[str] = (),
         titles: Mapping[Any, str] | pd.Series | None = None,
     ) -> "Problem":
         """See :func:`evaluate` for the arguments."""
@@ -77,15 +74,18 @@ class Problem:
 
         has_target = ~_is_blank(frame[target])
         has_code = ~_is_blank(frame[code])
+        if hierarchy.kind == "naics":
+            # Loan and business registers write 0 for an unknown industry. As one huge code, it
+            # would outweigh all other unseen codes.
+            has_code &= ~frame[code].astype(str).str.fullmatch(r"\s*0+(\.0)?\s*")
         dropped = {f"no {target}": ~has_target, f"no {code}": has_target & ~has_code}
         frame = frame[has_target & has_code].reset_index(drop=True)
         if len(frame) < 2:
             raise ValueError(f"Only {len(frame)} row(s) have both a {code!r} and a {target!r}.")
         task, classes, y = _read_target(frame[target], task)
 
-        read = hierarchy.read(nw.from_native(frame), code)
-        tree, nodes = Tree.build(read.paths)
-        if (n_codes := len(np.unique(nodes))) < _FEWEST_CODES or len(frame) < _FEWEST_ROWS:
+        tree, node = Placement.of(frame, code, hierarchy)
+        if (n_codes := len(np.unique(node))) < _FEWEST_CODES or len(frame) < _FEWEST_ROWS:
             raise ValueError(
                 f"Column {code!r} has {n_codes} distinct code(s), such as "
                 f"{examples(frame[code].unique()[:3])}, in {len(frame)} rows. Holding codes out "
@@ -93,15 +93,17 @@ class Problem:
             )
         counts = {reason: int(rows.sum()) for reason, rows in dropped.items() if rows.any()}
         named = _titles(hierarchy, titles)
-        problem = cls(
-            frame, y, target, task, classes, code, hierarchy, tree, nodes[read.index], named, counts
-        )
-        own = [*hierarchy.columns, code]
-        problem.choice = screening.choose_predictors(
-            frame, [*own, target], predictors, exclude, problem._doubt
-        )
-        problem.X = frame[own + problem.predictors]
-        return problem
+        return cls(frame, y, target, task, classes, code, hierarchy, tree, node, named, counts)
+
+    def with_predictors(
+        self, named: Sequence[str] | None = None, exclude: Sequence[str] = ()
+    ) -> "Problem":
+        """With the ``named`` columns as predictors, or else all that pass the screen."""
+        own = [*self.hierarchy.columns, self.code]
+        codes = [Placement(self.tree, self.node)]
+        outcome = Outcome(Target(self.task, self.classes), self.y)
+        choice = choose_predictors(self.X, [*own, self.target], named, exclude, codes, outcome)
+        return replace(self, X=self.X[own + choice.used], choice=choice)
 
     @property
     def predictors(self) -> list[str]:
@@ -136,9 +138,7 @@ class Problem:
 
     @cached_property
     def levels(self) -> list[Ints]:
-        """Each row's node on every level. A short path repeats its end."""
-        lineage = np.maximum.accumulate(self.tree.lineage(np.arange(len(self.tree))))
-        return [level[self.node] for level in lineage]
+        return Placement(self.tree, self.node).levels
 
     @cached_property
     def codes(self) -> pd.DataFrame:
@@ -176,11 +176,6 @@ class Problem:
         ]
         return notes
 
-    def _doubt(self, column: pd.Series) -> str | None:
-        return screening.relation_to_code(column, self.levels) or screening.leak(
-            column, self.y, self.task, len(self.classes)
-        )
-
 
 def _is_blank(column: pd.Series) -> pd.Series:
     blanks = [value for value in column.unique() if isinstance(value, str) and not value.strip()]
@@ -188,26 +183,20 @@ def _is_blank(column: pd.Series) -> pd.Series:
 
 
 def _read_target(column: pd.Series, task: str) -> tuple[str, tuple[Any, ...], np.ndarray]:
-    if task not in TASKS:
-        raise ValueError(f"The task is one of {examples(TASKS)}, not {task!r}.")
     about = f"The target {column.name!r}"
     if column.nunique() == 1:
         raise ValueError(f"{about} is {examples(column[:1])} in every row: nothing to predict.")
-    try:
-        target, y = read_target(column.to_numpy(), task, None)
-    except ValueError as error:
-        raise ValueError(about + str(error).removeprefix("y")) from error
+    target, y = Outcome.of(column, task)
     if not target.classes:
-        return target.task, (), np.asarray(y, np.float64)
-    index, classes = pd.factorize(np.asarray(y), sort=True)
-    sizes = np.bincount(index)
+        return target.task, (), y
+    classes, sizes = np.array(target.values), np.bincount(y)
     if len(classes) > MOST_CLASSES or sizes.min() < 2:
         raise ValueError(
             f"{about} has {len(classes)} classes, the rarest being "
             f"{examples(classes[np.argsort(sizes)[:3]])}. An evaluation takes up "
             f"to {MOST_CLASSES}, each in several rows. Merge classes, or correct those cells."
         )
-    return target.task, target.values or (), index
+    return target.task, target.values or (), y
 
 
 def _titles(hierarchy: Hierarchy, titles: Mapping[Any, str] | pd.Series | None) -> dict[str, str]:

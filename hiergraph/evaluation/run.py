@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
 from hiergraph.evaluation.code_map import CodeMap
@@ -78,41 +79,27 @@ def evaluate(
     Evaluation
         ``print`` it for the verdict, or ``write`` it to a folder.
     """
-    problem = Problem.of(
-        table,
-        target,
-        code,
-        hierarchy,
-        task=task,
-        predictors=predictors,
-        exclude=exclude,
-        titles=titles,
-    )
+    problem = Problem.of(table, target, code, hierarchy, task, titles)
+    problem = problem.with_predictors(predictors, exclude)
     sizes = pyramid_sizes(problem) if sizes is None else sorted(set(sizes), reverse=True)
     methods = default_methods(problem, sizes, network=study)
     methods += study_methods(problem, sizes) if study else []
     folds, design = _design(problem, study, splits, random_state)
-    with warnings.catch_warnings():
-        # Holding codes out raises these in every fold. The notes say once what concerns the data.
-        warnings.filterwarnings("ignore", ".*(no known ancestor|distinct code vectors|in format)")
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        tree, variances = _fit_all_rows(problem)
+    notes = problem.notes() + list(dict.fromkeys(str(warning.message) for warning in caught))
+    # The fit on all rows has said what concerns the data. In a fold, an encoder would add only
+    # complaints about the codes that are held out on purpose.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        warnings.simplefilter("default", ConvergenceWarning)
         held_out, explained = predict_held_out(
             problem, methods, folds, sizes, random_state, progress
         )
     scores = Scores(held_out, problem.task, random_state)
     verdict = judge(scores, problem.code, {m.name: m.python for m in methods if m.python})
-    tree, variances = _fit_all_rows(problem)
     chart = _map(problem, random_state) if problem.predictors else None
     return Evaluation(
-        problem,
-        methods,
-        design,
-        scores,
-        verdict,
-        tree,
-        variances,
-        chart,
-        explained,
-        problem.notes(),
+        problem, methods, design, scores, verdict, tree, variances, chart, explained, notes
     )
 
 

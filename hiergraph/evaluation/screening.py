@@ -1,23 +1,67 @@
 """Find the columns that would make a verdict wrong: ids, the code's relatives, and leaks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from hiergraph.blend.target import TASKS, Target, read_target
 from hiergraph.datasets import match_column
+from hiergraph.datasets.targets import check_inferred_classes, naming_target
 from hiergraph.evaluation.protocol import MOST_CATEGORIES, is_quantity, row_loss
-from hiergraph.frames import Ints
+from hiergraph.frames import Ints, examples
+from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.predictors import determines, usable_predictors
 
 # The share of the loss that one column must remove, alone, to look like a leak. For a class, 0.35
 # is an AUC of about 0.9.
 _LEAK = {"binary": 0.35, "multiclass": 0.6, "regression": 0.9, "count": 0.8}
 _BINS = 64
+_WRITTEN_DATE = r"\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(?:\d\d)?(?: \d\d?:.*)?"
 _determines = partial(determines, strays=0.01)
+
+
+class Outcome(NamedTuple):
+    """A target as numbers, or as positions among its sorted classes."""
+
+    target: Target
+    y: np.ndarray
+
+    @classmethod
+    def of(cls, column: pd.Series, task: str) -> "Outcome":
+        name = str(column.name)
+        if task not in TASKS:
+            raise ValueError(f"The task is one of {examples(TASKS)}, not {task!r}.")
+        with naming_target(name):
+            target, y = read_target(column.to_numpy(), task, None)
+        if not target.classes:
+            return cls(target, np.asarray(y, np.float64))
+        if task == "auto" and target.task == "multiclass":
+            check_inferred_classes(name, target.classes)
+        return cls(target, pd.factorize(np.asarray(y), sort=True)[0])
+
+
+class Placement(NamedTuple):
+    """The tree of a column's codes, and each row's node in it."""
+
+    tree: Tree
+    node: Ints
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, code: str, hierarchy: Hierarchy | None) -> "Placement":
+        read = (hierarchy or Hierarchy()).read(nw.from_native(frame), code)
+        tree, nodes = Tree.build(read.paths)
+        return cls(tree, nodes[read.index])
+
+    @property
+    def levels(self) -> list[Ints]:
+        """Each row's node on every level, the code itself last. A short path repeats its end."""
+        lineage = np.maximum.accumulate(self.tree.lineage(np.arange(len(self.tree))))
+        return [level[self.node] for level in lineage]
 
 
 @dataclass
@@ -43,9 +87,16 @@ def choose_predictors(
     reserved: Sequence[str],
     named: Sequence[str] | None,
     exclude: Sequence[str],
-    doubt: Callable[[pd.Series], str | None] = lambda column: None,
+    codes: Sequence[Placement],
+    outcome: Outcome | None,
 ) -> Choice:
     """The ``named`` columns, or else all but the ``reserved``, the unusable and the doubtful."""
+    trees = [code.levels for code in codes]
+
+    def doubt(column: pd.Series) -> str | None:
+        relations = (_relation_to_code(column, levels) for levels in trees)
+        return next(filter(None, relations), None) or (leak(column, outcome) if outcome else None)
+
     excluded = [match_column(name, frame.columns) for name in exclude]
     given = [name for name in frame.columns if name not in reserved] if named is None else named
     choice = Choice()
@@ -67,11 +118,10 @@ def choose_predictors(
     return choice
 
 
-def relation_to_code(column: pd.Series, levels: list[Ints]) -> str | None:
+def _relation_to_code(column: pd.Series, levels: list[Ints]) -> str | None:
     """Why ``column`` would hand the code to the no-code model, if it would.
 
-    ``levels`` numbers each row's node on every level, the code itself last. A property of the
-    code that cuts across the tree, such as a brand, is a fair predictor.
+    A property of the code that cuts across the tree, such as a brand, is a fair predictor.
     """
     values, _ = pd.factorize(column, use_na_sentinel=False)
     code = levels[-1]
@@ -86,21 +136,25 @@ def relation_to_code(column: pd.Series, levels: list[Ints]) -> str | None:
     return None
 
 
-def leak(column: pd.Series, y: np.ndarray, task: str, n_classes: int) -> str | None:
+def leak(column: pd.Series, outcome: Outcome) -> str | None:
     """Why ``column`` looks like a leak: binned, it alone predicts the target on other rows."""
+    task, y = outcome.target.task, outcome.y
+    if pd.api.types.infer_dtype(column) == "mixed":
+        column = column.astype(str)  # lists and dicts can't be counted
     if is_quantity(column) and column.nunique() > _BINS:
         column = np.ceil(column.rank(pct=True) * _BINS)
-    values, distinct = pd.factorize(column, use_na_sentinel=False)
-    targets = np.eye(n_classes)[y] if task == "multiclass" else y[:, None].astype(float)
-    mean = targets.mean(axis=0)
-    sums = np.column_stack([np.bincount(values, target, len(distinct)) for target in targets.T])
+    values, _ = pd.factorize(column, use_na_sentinel=False)
+    if outcome.target.classes:
+        # Log loss needs only the chance of a row's own class, however many classes there are.
+        pairs, _ = pd.factorize(values * (y.max() + 1) + y)
+        loss, mean, sums = "binary", np.bincount(y)[y] / len(y), np.bincount(pairs)[pairs]
+        y = np.ones(len(y))
+    else:
+        loss, mean, sums = task, np.full(len(y), y.mean()), np.bincount(values, y)[values]
     # The mean of the other rows with that value, and of one more row at the overall mean.
-    others = (sums[values] - targets + mean) / np.bincount(values)[values, None]
-    losses = [
-        row_loss(task, y, predicted if task == "multiclass" else predicted[:, 0]).mean()
-        for predicted in (others, np.broadcast_to(mean, targets.shape))
-    ]
-    removed = 1 - losses[0] / losses[1]
+    others = (sums - y + mean) / np.bincount(values)[values]
+    baseline = row_loss(loss, y, mean).mean()
+    removed = 1 - row_loss(loss, y, others).mean() / baseline if baseline else 0
     if removed < _LEAK[task]:
         return None
     return f"looks like a leak of the target: alone, it removes {removed:.0%} of the loss"
@@ -108,7 +162,13 @@ def leak(column: pd.Series, y: np.ndarray, task: str, n_classes: int) -> str | N
 
 def _id_or_text(column: pd.Series) -> str | None:
     usable = usable_predictors(nw.from_native(column.to_frame("column")), ["column"])
-    return None if usable else "an id or free text"
+    return None if usable else _as_dates(column) or "an id or free text"
+
+
+def _as_dates(column: pd.Series) -> str | None:
+    """A better reason for leaving text out, if it is dates that the reader could not be sure of."""
+    dates = column.dropna().head(100).astype(str).str.fullmatch(_WRITTEN_DATE)
+    return "dates as text; write them as 2024-01-31 to use them" if dates.mean() > 0.9 else None
 
 
 def _too_few_or_many(column: pd.Series) -> str | None:
@@ -116,5 +176,5 @@ def _too_few_or_many(column: pd.Series) -> str | None:
     if distinct < 2:
         return "the same in every row"
     if distinct > MOST_CATEGORIES and not is_quantity(column):
-        return f"text with over {MOST_CATEGORIES} values, too many to one-hot"
+        return _as_dates(column) or f"text with over {MOST_CATEGORIES} values, too many to one-hot"
     return None

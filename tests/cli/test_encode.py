@@ -1,30 +1,25 @@
+from datetime import datetime
+from pathlib import Path
+
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from openpyxl import load_workbook
 
 import hiergraph
 from hiergraph import BlendEncoder, Hierarchy
-from hiergraph.cli import encoding_files, main
-from hiergraph.datasets import simulate_loans
+from hiergraph.cli import encoding_files
+from hiergraph.datasets import simulate_loans, write_table
 
 loans = simulate_loans(1500, 60).loans
 FIT = "fit train.csv --target Default --code naics:naics --out model"
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command beside train.csv and new.csv; returns its status, output and messages."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(run):
     loans[:1000].to_csv("train.csv", index=False)
     loans[1000:].drop(columns="default").to_csv("new.csv", index=False)
-
-    def run(command):
-        with pytest.raises(SystemExit) as stopped:
-            main(command.split())
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_commands_give_what_python_gives(run):
@@ -73,6 +68,49 @@ def test_a_column_that_gives_the_target_away_is_not_netted_out(run):
     assert "loss" not in hiergraph.load("model").predictors_ and "loss" not in run("sql model")[1]
 
 
+def test_the_ancestors_of_every_code_are_kept_from_netting(run):
+    zips = pd.Series(np.random.default_rng(0).integers(10, 90, len(loans)))
+    wider = loans.assign(sector="s" + loans["NAICS"].str[:2], zip=zips, state=zips // 10)
+    wider.to_csv("train.csv", index=False)
+    run(f"{FIT} --code zip:prefixes=1")
+    assert hiergraph.load("model").predictors_ == list(loans.columns[1:-1])
+
+
+def test_a_large_file_is_screened_all_through(run, monkeypatch):
+    monkeypatch.setattr(encoding_files, "STREAM_ABOVE", 100)
+    monkeypatch.setattr(encoding_files, "_SCREENING_ROWS", 500)
+    loans.sort_values(["default", "urban"]).assign(id=range(1500)).to_csv("train.csv", index=False)
+    run(FIT)
+    assert hiergraph.load("model").predictors_ == list(loans.columns[1:-1])
+
+
+@pytest.mark.parametrize("stream_above", [2, 100])
+def test_rows_without_a_target_are_counted_and_get_plain_values(run, monkeypatch, stream_above):
+    monkeypatch.setattr(encoding_files, "STREAM_ABOVE", stream_above)
+    Path("t.csv").write_text("code,y\na,\n" + "a,1\nb,0\n" * 10 + "b,\n")
+    notes = run("fit t.csv --target y --code code --blend m-estimate --out m --features f.csv")[2]
+    assert "Dropped 2 row(s) from the fit: no y" in notes
+    # Ten rows of the code, and ten more at the mean of one half.
+    assert pd.read_csv("f.csv")["code"].iloc[[0, -1]].tolist() == [0.75, 0.25]
+
+
+def test_a_workbook_keeps_its_kinds_of_cell_and_gains_no_formula(run):
+    Path("t.csv").write_text("code,y\n" + "250.1,1\nb,0\n" * 10)
+    run("fit t.csv --target y --code code --blend m-estimate --out m")
+    cells = {"n": 1.5, "day": datetime(2024, 1, 31), "ok": True, "zip": "12345", "note": "=1+1"}
+    write_table(pd.DataFrame([{"code": 250.1, **cells}]), "in.xlsx")
+    assert run("apply m in.xlsx --out o.xlsx")[0] == 0
+    row = load_workbook("o.xlsx").active[2]
+    assert [cell.value for cell in row] == [0.75, *cells.values()]
+    assert "".join(cell.data_type for cell in row) == "nndbss"
+
+
+def test_columns_of_lists_pass_through(run):
+    loans.assign(tags=[[1, 2]] * len(loans)).to_parquet("t.parquet")
+    assert run(FIT.replace("train.csv", "t.parquet") + " --features f.parquet")[0] == 0
+    assert pd.read_parquet("f.parquet")["tags"][0].tolist() == [1, 2]
+
+
 def test_observe_moves_new_codes(run):
     run(f"{FIT} --graph")
     rows = pd.read_csv("new.csv").assign(NAICS=np.resize([111119, 541519], 500))
@@ -112,6 +150,11 @@ def test_a_large_folder_is_streamed_in_order(run, tmp_path, monkeypatch, kind, g
     [
         (FIT.replace("Default", "defalt"), "'default'"),
         (FIT.replace("train.csv", "constant.csv"), "one value in every row"),
+        (f"{FIT} --code NAICS", "--code twice"),
+        (f"{FIT} --task ranking", "task is one of"),
+        (FIT.replace("Default", "NAICS"), "both the target and a code"),
+        ("apply model . --out o.csv", "would join the folder"),
+        ("build train.csv --code NAICS --out train.csv", "named twice"),
         (FIT.replace("--out model", "--out train.csv"), "named twice"),
         (f"{FIT} --features new.csv/f.csv", "Can't write to the folder"),
         (f"{FIT} --features f.json", "end it in .csv"),

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from hiergraph import Hierarchy
-from hiergraph.cli import main
 from hiergraph.datasets import read_table, simulate_loans
 from hiergraph.evaluation import Evaluation
 
@@ -17,18 +16,9 @@ LOANS = simulate_loans(600, 30).loans
 PLAIN = ("--target", "Default", "--code", "naics:naics")
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command in a folder that holds loans.csv; give its status, output and notes."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(run):
     LOANS.to_csv("loans.csv", index=False)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_help_loads_no_heavy_library():
@@ -55,26 +45,21 @@ def test_a_messy_file_and_a_config_give_the_metrics_of_the_clean_file_and_option
 
 
 @pytest.mark.parametrize(
-    ("text", "options", "cause"),
+    ("options", "cause"),
     [
-        ("", PLAIN, "is empty"),
-        ("NAICS,default\n", PLAIN, "no rows"),
-        (LOANS.assign(default=0), PLAIN, "0 in every row"),
-        (LOANS.assign(NAICS="541511"), PLAIN, "1 distinct code"),
-        (LOANS, ("--target", "defalt", "--code", "NAICS"), "nearest names are ['default'"),
-        (LOANS, ("--target", "default"), "Give --code"),
-        (LOANS, (*PLAIN, "--out", "loans.csv/out"), "Can't write to the folder"),
-        (LOANS, (*PLAIN, "--splits", 9), "from 1 to 5"),
-        (LOANS, ("--config", "loans.csv"), "not valid TOML"),
-        (LOANS, ("--config", ROOT / "configs" / "sba.toml"), "no column 'MIS_Status'"),
+        (("--target", "defalt", "--code", "NAICS"), "nearest names are ['default'"),
+        (("--target", "default"), "Give --code"),
+        ((*PLAIN, "--sizes", "4,0"), "numbers of clusters"),
+        ((*PLAIN, "--splits", 9), "from 1 to 5"),
+        (("--config", "loans.csv"), "not valid TOML"),
+        (("--config", ROOT / "configs" / "sba.toml"), "no column 'MIS_Status'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_input_is_one_line_and_leaves_earlier_outputs(run, text, options, cause):
-    Path("in.csv").write_text(text if isinstance(text, str) else text.to_csv(index=False))
+def test_bad_input_is_one_line_and_leaves_earlier_outputs(run, options, cause):
     Path("out").mkdir()
     Path("out/metrics.csv").write_text("earlier")
-    status, printed, error = run("evaluate", "in.csv", *options)
+    status, printed, error = run("evaluate", "loans.csv", *options)
     assert (status, printed, error.count("\n")) == (1, "", 1)
     assert error.startswith("Error: ") and cause in error
     assert [file.read_text() for file in Path("out").iterdir()] == ["earlier"]
@@ -86,8 +71,15 @@ def test_an_interrupt_while_writing_leaves_nothing_behind(run, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Evaluation, "write", interrupted)
-    assert run("evaluate", "loans.csv", *PLAIN, "--splits", 1, "--predictors", "")[0] == 130
+    assert run("evaluate", "loans.csv", *PLAIN, "--splits", 1, "--predictors", "none")[0] == 130
     assert not list(Path("out").iterdir())
+
+
+def test_the_report_says_what_the_reader_left_out(run):
+    table = LOANS.assign(id=range(len(LOANS)))[["id", "NAICS", "default"]].to_csv(index=False)
+    Path("in.csv").write_text(table + "Total,,120\n")
+    assert run("evaluate", "in.csv", *PLAIN, "--splits", 1, "--predictors", "none")[0] == 0
+    assert "left out as a row of sums" in Path("out/report.html").read_text(encoding="utf-8")
 
 
 def test_build_writes_a_tree_of_the_asked_sizes_that_ignores_the_target(run):
@@ -96,7 +88,8 @@ def test_build_writes_a_tree_of_the_asked_sizes_that_ignores_the_target(run):
     tree = Hierarchy.from_table(read_table("a/pyramid.csv", ["child", "parent"]))
     assert tree.paths(LOANS["NAICS"]).nunique().tolist() == [3, 8, 30]
 
-    LOANS.drop(columns="default").to_csv("bare.csv", index=False)
+    bare = LOANS.drop(columns="default").assign(sector="s" + LOANS["NAICS"].str[:2])
+    bare.to_csv("bare.csv", index=False)
     run("build", "bare.csv", "--code", "NAICS", "--sizes", "8,3", "--out", "tree.csv")
     assert Path("tree.csv").read_bytes() == Path("a/pyramid.csv").read_bytes()
     assert Path("tree.png").exists() and Path("a/tsne.png").exists()

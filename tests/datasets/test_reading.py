@@ -1,4 +1,5 @@
 import csv
+from contextlib import nullcontext
 
 import duckdb
 import numpy as np
@@ -81,14 +82,24 @@ def test_codes_saved_as_floats_lose_the_point_but_dotted_codes_keep_it(saved):
     assert table["icd"].tolist() == ["250.0", "250.10"]
 
 
+@pytest.mark.parametrize("cell", ["−1,200.5", "(1,200.50)", "$(1,200.50)", "1200.5-", "-120050%"])
+def test_signs_and_percentages_are_read_as_a_spreadsheet_would(saved, cell):
+    assert read_table(saved(f'a,b\n"{cell}",x\n1e-2,x\n'))["a"].tolist() == [-1200.5, 0.01]
+
+
+def test_a_lone_column_keeps_its_blank_cells_but_not_empty_lines(saved):
+    codes = read_table(saved('code\n01\n""\n\n02\n'), ["code"])["code"]
+    assert codes.fillna("blank").tolist() == ["01", "blank", "02"]
+
+
 def test_leading_zeros_and_long_ids_stay_text_unasked(saved):
     table = read_table(saved("zip,id\n05673,12345678901234567891\n94102,2\n"))
     assert table.iloc[0].tolist() == ["05673", "12345678901234567891"]
 
 
 def test_iso_dates_become_dates_and_ambiguous_ones_stay_text(saved):
-    table = read_table(saved("a,b\n2024-01-02,01/02/2024\n"))
-    assert table.iloc[0].tolist() == [pd.Timestamp(2024, 1, 2), "01/02/2024"]
+    table = read_table(saved("a,b,c\n2024-01-02,2024/01/02,01/02/2024\n"))
+    assert table.iloc[0].tolist() == [*[pd.Timestamp(2024, 1, 2)] * 2, "01/02/2024"]
 
 
 def test_ambiguous_decimal_mark_follows_other_columns_or_is_asked_for(saved):
@@ -107,6 +118,12 @@ def test_a_stray_word_among_numbers_is_pointed_out(saved):
 def test_a_closing_row_of_sums_is_left_out_with_a_note(saved):
     with pytest.warns(UserWarning, match="row of sums"):
         assert_frame_equal(read_table(saved(COMMAS + "Total,36201.25,2,\n"), ["code"]), CLEAN)
+
+
+def test_a_row_of_sums_is_found_whichever_columns_are_read(saved):
+    with pytest.warns(UserWarning, match="row of sums"):
+        table = TableFile(saved(COMMAS + "Total,36201.25,2,\n")).read(columns=["y"])
+    assert table["y"].tolist() == [1, 0, 1]
 
 
 def test_another_encoding_is_named_and_can_be_chosen(saved):
@@ -146,6 +163,15 @@ def test_a_folder_is_one_table_matched_by_name(saved, tmp_path):
         TableFile(tmp_path)
 
 
+def test_parquet_files_are_not_cast_to_the_types_of_the_first(tmp_path):
+    pd.DataFrame({"code": [1], "n": [1]}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"n": [1.6], "code": ["01"]}).to_parquet(tmp_path / "b.parquet")
+    assert read_table(tmp_path, ["code"]).values.tolist() == [["1", 1.0], ["01", 1.6]]
+    pd.DataFrame({"code": [1], "n": [1], "m": [1]}).to_parquet(tmp_path / "c.parquet")
+    with pytest.raises(ValueError, match=r"c\.parquet.*\['m'\]"):
+        TableFile(tmp_path)
+
+
 def test_partitioned_parquet_keeps_its_partition_column(tmp_path):
     table = pd.DataFrame({"n": [1, 2], "code": ["01", "02"]})
     table.to_parquet(tmp_path, partition_cols=["code"])
@@ -181,13 +207,21 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separat
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])
 def test_awkward_text_survives_writing(tmp_path, suffix):
     table = pd.DataFrame({"code": ["O'Brien", "<b>x</b>", "=1+1", "$a_b$", "007"], "n": range(5)})
-    write_table(table, tmp_path / f"t{suffix}")
+    with pytest.warns(match="'=1\\+1'.*xlsx") if suffix.endswith("sv") else nullcontext():
+        write_table(table, tmp_path / f"t{suffix}")
     assert_frame_equal(read_table(tmp_path / f"t{suffix}", ["code"]), table)
 
 
 def test_a_workbook_holds_no_formula(tmp_path):
     write_table(pd.DataFrame({"=2": ["=1+1"]}), tmp_path / "t.xlsx")
     assert [cell.data_type for cell in load_workbook(tmp_path / "t.xlsx").active["A"]] == ["s", "s"]
+
+
+def test_a_workbook_loses_no_digits_and_refuses_what_it_cannot_hold(tmp_path):
+    write_table(pd.DataFrame({"id": [1234567890123456789]}), tmp_path / "t.xlsx")
+    assert load_workbook(tmp_path / "t.xlsx").active["A2"].value == "1234567890123456789"
+    with pytest.raises(ValueError, match="control characters in 'note'"):
+        write_table(pd.DataFrame({"note": ["a\x01"]}), tmp_path / "t.xlsx")
 
 
 def test_a_failed_write_leaves_the_earlier_file(saved, tmp_path):

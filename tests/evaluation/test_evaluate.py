@@ -76,7 +76,7 @@ def test_metrics_are_the_same_with_and_without_ancestor_columns():
 
 
 def test_no_test_target_reaches_any_method_and_only_declared_ones_read_held_out_rows():
-    problem = Problem.of(SMALL, "default", "NAICS", NAICS)
+    problem = Problem.of(SMALL, "default", "NAICS", NAICS).with_predictors()
     methods = default_methods(problem, [8, 3], network=False) + study_methods(problem, [8, 3])
     methods = [m if m.unknown else replace(m, models=("alone",)) for m in methods[:-2]] + methods[
         -1:
@@ -100,8 +100,16 @@ def test_no_test_target_reaches_any_method_and_only_declared_ones_read_held_out_
             np.testing.assert_array_equal(redrawn[name, model], predicted)
 
 
+def test_held_out_codes_raise_no_warning_and_misfit_codes_make_one_note(recwarn):
+    table = SMALL.assign(NAICS="x" + SMALL["NAICS"].str[::-1])
+    for hierarchy in (None, NAICS):
+        result = evaluate(table, "default", "NAICS", hierarchy, predictors=[], splits=2)
+    assert sum("no proper place" in note for note in result.notes) == 1
+    assert not [warning for warning in recwarn if issubclass(warning.category, UserWarning)]
+
+
 def test_every_line_of_python_runs():
-    problem = Problem.of(SMALL, "default", "NAICS", NAICS)
+    problem = Problem.of(SMALL, "default", "NAICS", NAICS).with_predictors()
     names = ("BlendEncoder", "GraphEmbedder", "Hierarchy", "KMeansPyramid")
     for method in default_methods(problem, [8, 3], network=False):
         space = {name: getattr(hiergraph, name) for name in names}

@@ -6,14 +6,16 @@ import pytest
 from hiergraph import Hierarchy
 from hiergraph.datasets import read_table, simulate_loans
 from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.screening import Outcome, leak
 
 SIMULATED = simulate_loans(3000, 120)
 LOANS = SIMULATED.loans
 HONEST = list(SIMULATED.X.columns[1:])
 
 
-def problem(table=LOANS, **options):
-    return Problem.of(table, "default", "NAICS", Hierarchy.naics(), **options)
+def problem(table=LOANS, predictors=None, exclude=(), target="default", task="auto"):
+    found = Problem.of(table, target, "NAICS", Hierarchy.naics(), task)
+    return found.with_predictors(predictors, exclude)
 
 
 def test_ancestors_ids_and_leaks_are_left_out_and_listed():
@@ -26,6 +28,10 @@ def test_ancestors_ids_and_leaks_are_left_out_and_listed():
         "finer": (code.astype(int) * 10 + rng.integers(2, size=len(code)), "finer"),
         "loan number": (rng.permutation(len(code)), "an id"),
         "amount lost": (LOANS["default"] * rng.uniform(1, 9, len(code)), "leak"),
+        "opened on": (
+            pd.Series(rng.integers(1990, 2200, len(code))).map("7 May {}".format),
+            "dates",
+        ),
         "closed on": (
             pd.Series(pd.Timestamp(2020, 1, 1), code.index)[LOANS["default"] > 0],
             "leak",
@@ -51,10 +57,11 @@ def test_named_predictors_are_kept_but_doubts_are_listed():
 
 def test_rows_without_a_target_or_code_are_counted_and_stray_codes_shown():
     table = LOANS.astype({"default": float})
-    table.loc[:2, "default"], table.loc[2:4, "NAICS"], table.loc[5, "NAICS"] = np.nan, " ", "0"
+    table.loc[:2, "default"], table.loc[2:4, "NAICS"], table.loc[5, "NAICS"] = np.nan, " ", "9"
+    table.loc[6:7, "NAICS"] = ["0", "000000"]
     found = problem(table)
-    assert found.dropped == {"no default": 3, "no NAICS": 2}
-    assert any("no ancestor" in note and "'0'" in note for note in found.notes())
+    assert found.dropped == {"no default": 3, "no NAICS": 4}
+    assert any("no ancestor" in note and "'9'" in note for note in found.notes())
 
 
 def test_a_code_in_another_spelling_is_pointed_out():
@@ -85,6 +92,8 @@ def test_one_label_under_two_parents_is_two_codes():
         ({"NAICS": "541511"}, {}, "'NAICS' has 1 distinct code"),
         ({"default": np.where(LOANS.index == 7, np.inf, LOANS["NoEmp"])}, {}, "'default'.* 1 row"),
         ({"default": LOANS["default"].astype(str).mask(LOANS.index == 7, "oops")}, {}, "'oops'"),
+        ({"default": np.resize(["yes", "no", "Yes"], 3000)}, {}, "only in case.*'Yes', 'yes'"),
+        ({"default": np.resize(["yes", "no", "NA"], 3000)}, {}, "missing value: 'NA'"),
         ({}, {"predictors": ["default"]}, "is the target"),
         ({}, {"task": "ranking"}, "task is one of"),
     ],
@@ -94,8 +103,20 @@ def test_what_cannot_be_evaluated_is_named(change, options, cause):
         problem(LOANS.assign(**change), **options)
 
 
+def test_odd_labels_are_classes_if_the_task_says_so():
+    table = LOANS.assign(default=np.resize(["AA", "Aa", "B"], 3000))
+    assert problem(table, task="multiclass").classes == ("AA", "Aa", "B")
+
+
+def test_the_leak_screen_measures_the_loss_on_other_rows():
+    # Each row has nine others of its value, all of its class: (9 + 1/3) / 10 against 1/3.
+    labels = pd.Series(list("abc") * 10)
+    removed = 1 - np.log((9 + 1 / 3) / 10) / np.log(1 / 3)
+    assert f"removes {removed:.0%}" in leak(labels, Outcome.of(labels, "auto"))
+
+
 def test_the_known_leaks_of_the_real_loan_file_are_found(data):
     table = read_table(data / "raw" / "SBAnational_sample.csv", ["NAICS"])
-    reasons = Problem.of(table, "MIS_Status", "NAICS", Hierarchy.naics()).choice.left_out
+    reasons = problem(table, target="MIS_Status").choice.left_out
     leaks = {name for name, reason in reasons.items() if "leak" in reason}
     assert leaks == {"Term", "ChgOffDate", "ChgOffPrinGr"}

@@ -1,0 +1,40 @@
+"""Checks on a target column that is known by its name."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from hiergraph.datasets.cells import MISSING
+from hiergraph.frames import examples
+
+
+@contextmanager
+def naming_target(name: str) -> Iterator[None]:
+    """Make the errors that speak of ``y`` speak of the column."""
+    try:
+        yield
+    except ValueError as error:
+        if not str(error).startswith("y "):
+            raise
+        raise ValueError(f"The target {name!r}{str(error).removeprefix('y')}") from error
+
+
+def check_inferred_classes(name: str, classes: Sequence[Any]) -> None:
+    """Refuse labels that make a multiclass target only because some cells are written oddly."""
+    labels = pd.Series(classes, dtype="str")
+    bare = labels.str.replace(r"\s", "", regex=True).str.casefold()
+    number = pd.to_numeric(bare, errors="coerce").notna()
+    doubts = {
+        "differ only in case or spaces": bare.duplicated(keep=False),
+        # "None" is an ordinary class beside "Mild" and "Severe".
+        "may stand for a missing value": bare.isin(MISSING) & (bare != "none"),
+        "are words among numbers": ~number & (number.sum() > 1),
+    }
+    for doubt, odd in doubts.items():
+        if odd.any():
+            raise ValueError(
+                f"The target {name!r} has labels that {doubt}: {examples(labels[odd])}. Correct "
+                "or empty those cells or, if each is a class, give the task as multiclass."
+            )
