@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 # The name of the id column that is made from several columns, or from none.
 _SERIES = "(series)"
 Names = list[str] | None
+_REMEDIES = {
+    r"Convert it.*format='(.*)'.*": r"Give --date-format \1.",
+    r"Convert it.*format=.*": "Give --date-format, as in %d/%m/%Y.",
+    r"(Convert it|Pass).*utc=True.*": "Name their local zone, as in --timezone Europe/Berlin.",
+    r"holidays=(.*), or pass your own.*": r"--holidays \1.",
+}
 
 
 def forecast(
@@ -36,6 +42,9 @@ def forecast(
     target: Annotated[str, Option(help="The column to forecast.")] = "y",
     freq: Annotated[str | None, Option(help="h, D, W, MS, QS...; by default inferred.")] = None,
     date_format: Annotated[str | None, Option(help="If not ISO, such as %d/%m/%Y.")] = None,
+    timezone: Annotated[
+        str | None, Option(help="The local zone of times with UTC offsets, such as Europe/Berlin.")
+    ] = None,
     code: Annotated[Names, Option(metavar="COLUMN:SPEC", help=CODE_HELP)] = None,
     static: Annotated[Names, Option(help="Columns that are constant in a series.")] = None,
     past: Annotated[Names, Option(help="Columns that are known up to the origin.")] = None,
@@ -47,7 +56,7 @@ def forecast(
     merge: Annotated[str | None, Option(help="For repeated rows: sum or mean.")] = None,
     model: Annotated[str, Option(help="gru or transformer.")] = "gru",
     quantiles: Annotated[str | None, Option(help="Levels, such as 0.1,0.9.")] = None,
-    max_steps: Annotated[int | None, Option(min=1, help="Batches to train on.")] = None,
+    max_steps: Annotated[int | None, Option(min=1, help="The most batches to train on.")] = None,
     backtest: Annotated[int, Option(min=0, help="Also score this many earlier origins.")] = 0,
     plot: Annotated[Path | None, Option(help="Draw the largest series in this file.")] = None,
     save: Annotated[Path | None, Option(help="Save the model, for hiergraph.load.")] = None,
@@ -76,7 +85,7 @@ def forecast(
     # Each part of a compound id, such as the store or the item, is shared by several series.
     constant = columns(static) + (keys if len(keys) > 1 else [])
     used = [*text, time, target, *constant, *columns(past), *columns(known)]
-    panel = _read(source, used, text, keys, time, date_format)
+    panel = _read(source, used, text, keys, time, date_format, timezone)
     id_col = keys[0] if len(keys) == 1 else _SERIES
     if not keys and panel[time].duplicated().any() and merge is None:
         raise ValueError(
@@ -98,6 +107,7 @@ def forecast(
             keys,
             time,
             date_format,
+            timezone,
         )
 
     from hiergraph.forecast.forecaster import Forecaster
@@ -125,7 +135,8 @@ def forecast(
     with ExitStack() as stack, _in_options():
         scratch = {p: stack.enter_context(staged_file(p)) for p in (out, plot, save) if p}
         if out:
-            write_table(panel[:0], scratch[out])  # Refuses an unknown format before the long work.
+            # Refuses an unknown format before the long work.
+            write_table(panel[[id_col]][:0], scratch[out])
         if backtest:
             scores = forecaster.backtest(panel, constant, n_origins=backtest).summary
             say(scores.round(3).to_string(na_rep=""))
@@ -141,6 +152,9 @@ def forecast(
             result = names.merge(result, on=_SERIES, how="right").drop(columns=_SERIES)
         if result[time].dtype.kind == "M" and result[time].dt.normalize().equals(result[time]):
             result[time] = result[time].dt.date
+        elif getattr(result[time].dtype, "tz", None) and not (out and out.suffix == ".parquet"):
+            # As text: a workbook holds no offsets, and the CSV writer would turn to UTC.
+            result[time] = result[time].astype(str)
         if out:
             write_table(result, scratch[out])
         else:
@@ -161,20 +175,13 @@ def _read(
     keys: list[str],
     time: str,
     date_format: str | None,
+    timezone: str | None,
 ) -> pd.DataFrame:
     """The columns ``names``, spelt so, with dates parsed and one id column."""
-    import pandas as pd
-
     text = [name for name in text if name in names] + [time] * bool(date_format)
     rows = source.read(text, names).rename(columns={source.column(name): name for name in names})
-    if date_format:
-        dates = pd.to_datetime(rows[time], format=date_format, errors="coerce")
-        if len(bad := rows[time][dates.isna()]):
-            raise ValueError(
-                f"Column {time!r} holds {bad.iloc[0]!r}, which does not fit --date-format "
-                f"{date_format}. Correct the cell or the format."
-            )
-        rows[time] = dates
+    if date_format or timezone:
+        rows[time] = _times(rows[time], date_format, timezone)
     if blank := [key for key in keys if rows[key].isna().any()]:
         raise ValueError(f"Column {blank[0]!r} names series, but has blanks. Drop or fill them.")
     if len(keys) > 1:
@@ -183,6 +190,33 @@ def _read(
     elif not keys:
         rows[_SERIES] = "all"
     return rows
+
+
+def _times(cells: pd.Series, date_format: str | None, timezone: str | None) -> pd.Series:
+    import pandas as pd
+
+    def parse(some: pd.Series, utc: bool) -> pd.Series:
+        return pd.to_datetime(some, format=date_format or "ISO8601", errors="coerce", utc=utc)
+
+    with _in_options():
+        times = parse(cells, utc=bool(timezone))
+    if len(bad := cells[times.isna()]):
+        form = f"--date-format {date_format}" if date_format else "the form 2024-03-31"
+        raise ValueError(
+            f"Column {cells.name!r} holds {bad.iloc[0]!r}, which does not fit {form}. Correct the "
+            "cell, or give its --date-format."
+        )
+    if not timezone:
+        return times
+    if parse(cells[:1], utc=False).dt.tz is None:
+        raise ValueError(
+            f"Column {cells.name!r} has no UTC offsets, so its times are taken as local already. "
+            "Leave out --timezone."
+        )
+    try:
+        return times.dt.tz_convert(timezone)
+    except KeyError:
+        raise ValueError(f"--timezone takes a name like Europe/Berlin, not {timezone!r}.") from None
 
 
 def _levels(option: str | None) -> list[float]:
@@ -198,10 +232,10 @@ def _in_options() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        text = re.sub(r"\b(fill|merge|label|freq|model|device)=(?:'(\w+)')?", _option, str(error))
-        text = re.sub(
-            r"Convert it.*to_datetime.*format=.*", "Give --date-format, as in %d/%m/%Y.", text
-        )
+        text = str(error)
+        for python, command in _REMEDIES.items():
+            text = re.sub(python, command, text)
+        text = re.sub(r"\b(fill|merge|label|freq|model|device)=(?:'(\w+)')?", _option, text)
         raise ValueError(text) from error
 
 

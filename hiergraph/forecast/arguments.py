@@ -1,5 +1,6 @@
 """`Forecaster`'s arguments: what each may be, and their form in a saved file."""
 
+import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +12,7 @@ from hiergraph.forecast.embedding import SIZE_RULES
 from hiergraph.forecast.layout import DATE_PARTS
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.series.calendar import CalendarEncoder
+from hiergraph.series.categories import TreeSource, as_hierarchy
 from hiergraph.series.clock import Frequency
 from hiergraph.storage import State
 
@@ -43,9 +45,9 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "codes": (
         lambda v: (
             isinstance(v, Mapping | None)
-            and all(isinstance(h, Hierarchy | None) for h in (v or {}).values())
+            and all(isinstance(h, TreeSource | None) for h in (v or {}).values())
         ),
-        "a mapping from columns to a Hierarchy, or to None for a flat code",
+        "a mapping from columns to a Hierarchy, a KMeansPyramid, or None for a flat code",
     ),
     "calendar": (
         lambda v: _is(v, "auto") or isinstance(v, CalendarEncoder | None),
@@ -91,6 +93,9 @@ def check_arguments(arguments: State) -> None:
             f"future_columns holds the target {arguments['target_col']!r}, which would leak it. "
             "List only columns that are known in advance."
         )
+    for name in (arguments["id_col"], arguments["time_col"]):
+        if re.fullmatch(r"forecast(_q[\d.]+)?", str(name)):
+            raise ValueError(f"The output would have {name!r} twice. Rename that column.")
     if both := set(as_list(arguments["past_columns"])) & set(as_list(arguments["future_columns"])):
         raise ValueError(
             f"{sorted(both)} are in past_columns and future_columns. Keep them in future_columns, "
@@ -107,7 +112,7 @@ def arguments_to_state(arguments: State) -> State:
     }
     state["freq"] = state["freq"] and str(Frequency.parse(state["freq"]))
     if state["codes"]:
-        state["codes"] = {name: h and h.to_state() for name, h in state["codes"].items()}
+        state["codes"] = {k: h and as_hierarchy(h).to_state() for k, h in state["codes"].items()}
     if isinstance(state["calendar"], CalendarEncoder):
         state["calendar"] = calendar_arguments(state["calendar"])
     if not isinstance(state["random_state"], Integral):

@@ -21,9 +21,11 @@ class Backtest(NamedTuple):
     ----------
     scores : DataFrame
         Per ``origin`` (the first step forecast) and ``method``: ``series`` scored, ``smape``,
-        ``mae``, ``rmsse`` and, for each quantile, the share of actual values at or below it.
+        ``mae``, ``rmsse``, ``bias`` and, for each quantile, the share of actual values at or
+        below it.
     forecasts : DataFrame
-        Ids, times, forecasts, the actual values and ``origin``.
+        Ids, times, forecasts, the actual values and ``origin``. If the panel has taken the name,
+        the last two are ``actual`` and ``forecast_origin``.
     """
 
     scores: pd.DataFrame
@@ -40,7 +42,8 @@ def rolling_origins(
 ) -> Backtest:
     """Each copy is fitted on the rows before its origin, and is given only the declared future.
 
-    A series is scored where it has a row just before the origin, and lasts through the horizon.
+    A series is scored where it has a row just before the origin and a value within the network's
+    reach, and lasts through the horizon.
     """
     horizon, freq = forecaster.horizon, panel.clock.freq
     span = int(panel.end.max())
@@ -51,25 +54,35 @@ def rolling_origins(
             f"{horizon} steps, not {n_origins}. Ask for fewer, or shorten the horizon."
         )
     table, everyone = read_frame(frame, []), np.arange(len(panel.ids))
-    row_steps = panel.steps[panel.cells]
+    row_steps, row_series = panel.steps[panel.cells], panel.series[panel.cells]
+    values_before = np.r_[0, np.cumsum(~np.isnan(panel.y))]
+    names = (forecaster.id_col, forecaster.time_col, forecaster.target_col)
+    origin_col = "forecast_origin" if "origin" in names else "origin"
     origins = span - horizon * np.arange(n_origins, 0, -1)
     longest = int(panel.history(everyone, origins[0]).max())
     seasons = [forecaster.season_length] if forecaster.season_length else None
     scores, forecasts = [], []
     for origin in origins:
         stamp, lengths = panel.clock.times([origin])[0], panel.history(everyone, origin)
-        ready = (lengths > 0) & (panel.start + lengths == origin) & (panel.end >= origin + horizon)
+        first = panel.bounds[:-1]
+        cuts = first + lengths
+        begun = values_before[cuts] > values_before[first]
+        ready = begun & (panel.start + lengths == origin) & (panel.end >= origin + horizon)
+        if ready.any():
+            # A clone of a fitted pyramid would be unfitted.
+            copy = clone(forecaster).set_params(freq=str(freq), codes=forecaster.codes)
+            training = np.flatnonzero((row_steps < origin) & begun[row_series])
+            copy.fit(table[training].to_native(), static)
+            within_reach = np.maximum(cuts - copy.layout_.reach, first)
+            ready &= values_before[cuts] > values_before[within_reach]
         if not ready.any():
             raise ValueError(
                 f"No series runs from before {show(stamp)} through the {horizon} steps from there. "
                 "Ask for fewer origins, or look for a mistyped date."
             )
-        first = panel.bounds[:-1][ready]
-        cuts = first + lengths[ready]
+        first, cuts = first[ready], cuts[ready]
         ahead = cuts[:, None] + np.arange(horizon)
-        copy = clone(forecaster).set_params(freq=str(freq))
-        copy.fit(table[np.flatnonzero(row_steps < origin)].to_native(), static)
-        history = table[np.flatnonzero((row_steps < origin) & ready[panel.series[panel.cells]])]
+        history = table[np.flatnonzero((row_steps < origin) & ready[row_series])]
         future = None
         if columns := copy.model_.features["future"].columns:
             future = table[panel.rows[ahead.ravel()]][columns].to_pandas()
@@ -77,7 +90,8 @@ def rolling_origins(
             future[copy.time_col] = panel.clock.times(panel.steps[ahead.ravel()])
         predicted = nw.from_native(copy.predict(history.to_native(), future=future)).to_pandas()
         actual = panel.y[ahead]
-        forecasts.append(predicted.assign(**{copy.target_col: actual.ravel()}, origin=stamp))
+        actual_col = "actual" if copy.target_col in predicted else copy.target_col
+        forecasts.append(predicted.assign(**{actual_col: actual.ravel(), origin_col: stamp}))
 
         histories = [panel.y[start:cut] for start, cut in zip(first, cuts, strict=True)]
         naive = naive_errors(histories)

@@ -30,8 +30,8 @@ from hiergraph.forecast.model import Model
 from hiergraph.forecast.training import Trainer, choose_device, seeded
 from hiergraph.forecast.windows import Columns
 from hiergraph.frames import Eager, examples
-from hiergraph.hierarchy import Hierarchy
-from hiergraph.series.ids import join_static, match_ids
+from hiergraph.series.categories import TreeSource, as_hierarchy
+from hiergraph.series.ids import constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel
 from hiergraph.series.tables import read_frame
 
@@ -54,7 +54,7 @@ class Forecaster(BaseEstimator):
     freq : str or int, optional
         The step, as a pandas or Polars alias. By default it is inferred.
     model : {"gru", "transformer"}, default="gru"
-    codes : mapping of str to Hierarchy or None, optional
+    codes : mapping of str to Hierarchy, KMeansPyramid or None, optional
         Input columns to embed, with their hierarchies. Text is embedded without being listed;
         numbers only if listed. A code's vector is the sum over its ancestors, and an unseen code
         takes that of its nearest known ancestor, or else a trained "unseen" vector.
@@ -80,7 +80,7 @@ class Forecaster(BaseEstimator):
     learning_rate : float, pair of float or "find", default=0.006
         The peak of the one-cycle schedule; a pair is for the encoder and the decoder.
     max_steps : int, optional
-        Batches to train on; by default from 300 to 1,500, growing with the panel.
+        The most batches to train on; by default from 300 to 2,000, growing with the panel.
     batch_size : int, default=128
     patience : int or None, default=4
         Of ten checks on the panel's last ``horizon`` steps, how many in a row may fail to improve.
@@ -123,7 +123,7 @@ class Forecaster(BaseEstimator):
         freq: str | int | None = None,
         model: str = "gru",
         *,
-        codes: Mapping[str, Hierarchy | None] | None = None,
+        codes: Mapping[str, TreeSource | None] | None = None,
         past_columns: Sequence[str] | None = None,
         future_columns: Sequence[str] | None = None,
         quantiles: Sequence[float] | None = None,
@@ -201,8 +201,7 @@ class Forecaster(BaseEstimator):
             given = as_list(self.learning_rate)
             given = [trainer.find_rate()] if given == ["find"] else given
             rates = float(given[0]), float(given[-1])
-            steps = int(np.clip(len(series.y) // 20, 300, 1500))
-            losses = trainer.fit(rates, self.max_steps or steps, self.patience)
+            losses = trainer.fit(rates, self.max_steps, self.patience)
         network.cpu().zero_grad()
         self.model_, self.history_ = model, history.tail(model.layout.reach)
         self.learning_rate_, self.losses_ = rates, pd.DataFrame(losses)
@@ -224,10 +223,12 @@ class Forecaster(BaseEstimator):
         Returns
         -------
         DataFrame
-            Ids, times, ``forecast`` and any quantiles, in the panel's kind of frame.
+            Ids, times, ``forecast`` and any quantiles, in the panel's kind of frame. ``forecast``
+            is near the median for smooth series, and somewhat below the mean for sparse ones.
         """
         history = self._history(panel, static).tail(self.layout_.reach)
         model, horizon = self.model_, self.layout_.horizon
+        self._refuse_blank(history, f"the last {self.layout_.reach:,} steps of series")
         needed, known = model.features["future"].columns, None
         if needed and future is not None:
             table = read_frame(future, [self.id_col, self.time_col, *needed], "The future table")
@@ -337,16 +338,20 @@ class Forecaster(BaseEstimator):
     def _read(self, panel: Any, freq: Any) -> Panel:
         names = {"id_col": self.id_col, "time_col": self.time_col, "target_col": self.target_col}
         series = read_panel(panel, freq, fill=self.fill, merge=self.merge, **names)
-        if (blank := np.logical_and.reduceat(np.isnan(series.y), series.bounds[:-1])).any():
+        self._refuse_blank(series, "series")
+        return series
+
+    def _refuse_blank(self, series: Panel | History, what: str) -> None:
+        firsts = series.lengths.cumsum() - series.lengths
+        if (blank := np.logical_and.reduceat(np.isnan(series.y), firsts)).any():
             raise ValueError(
-                f"Column {self.target_col!r} is blank throughout series "
+                f"Column {self.target_col!r} is blank throughout {what} "
                 f"{examples(series.ids[blank])}, so they have no scale to forecast on. Drop them."
             )
-        return series
 
     def _prepare(self, panel: Any, series: Panel, static: Any) -> tuple[Model, History]:
         """Settle the layout and learn the vocabularies."""
-        codes = {name: hierarchy or Hierarchy() for name, hierarchy in (self.codes or {}).items()}
+        codes = {name: as_hierarchy(source) for name, source in (self.codes or {}).items()}
 
         def with_ancestors(names: list[str]) -> list[str]:
             above = [column for name in names if name in codes for column in codes[name].columns]
@@ -357,7 +362,7 @@ class Forecaster(BaseEstimator):
         unplaced = [name for name in codes if name not in past + future]
         if static is None or isinstance(static, str | list | tuple):
             names = [*as_list(static), *unplaced]
-            constants = series.constants(panel, with_ancestors([self.id_col, *names]))
+            constants = constant_columns(series.ids, panel, with_ancestors([self.id_col, *names]))
         else:
             constants = join_static(series.ids, static)
             read_frame(constants.to_native(), with_ancestors(unplaced), "The static table")
@@ -387,16 +392,16 @@ class Forecaster(BaseEstimator):
         """The series to forecast from, with the fitted encoding."""
         check_is_fitted(self)
         trained, features = self.history_, self.model_.features
+        named = isinstance(static, str | list | tuple)
         if panel is None:
+            static = None if named else static
             inputs = {**trained.inputs, "static": self._static(trained.ids, static)}
             return replace(trained, inputs=inputs)
         series = self._read(panel, self.freq_)
         table = read_frame(panel, features["past"].columns + features["future"].columns)
         columns = list(dict.fromkeys([self.id_col, *features["static"].columns]))
-        if isinstance(static, str | list | tuple) or (
-            static is None and set(columns) <= set(table.columns)
-        ):
-            static = series.constants(panel, columns).to_native()
+        if named or (static is None and set(columns) <= set(table.columns)):
+            static = constant_columns(series.ids, panel, columns).to_native()
         return self._encode(table, series, features, self._static(series.ids, static))
 
     def _static(self, ids: pd.Index, static: Any) -> Columns:

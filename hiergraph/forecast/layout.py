@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from hiergraph.series.calendar import CYCLES
 from hiergraph.series.clock import Frequency
 
-# Date part: the longest step, and the length of its cycle, in days.
-DATE_PARTS = {"hour": (0.9, 1), "weekday": (6, 7), "month": (360, 365)}
-_CYCLES = {**DATE_PARTS, "day_of_month": (27, 30), "day_of_year": (27, 365)}
+DATE_PARTS = ("hour", "weekday", "month")
 _LONGEST_SEASON = 2000
 
 
@@ -62,8 +61,9 @@ def season_lengths(freq: Frequency, horizon: int, longest: int) -> list[int]:
 
 def learnable_cycles(freq: Frequency, span: int) -> list[str]:
     """The calendar cycles that vary at ``freq``, and come round again within ``span`` steps."""
-    return [
+    learnable = [
         cycle
-        for cycle, (longest_step, days) in _CYCLES.items()
+        for cycle, (longest_step, days) in CYCLES.items()
         if freq.days < longest_step and span * freq.days >= 1.5 * days
     ]
+    return sorted(learnable, key=lambda cycle: cycle not in DATE_PARTS)

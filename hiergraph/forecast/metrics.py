@@ -15,20 +15,23 @@ def naive_errors(histories: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def score(actual: np.ndarray, forecast: np.ndarray, naive: np.ndarray) -> dict[str, float]:
-    """SMAPE, MAE and RMSSE of arrays of shape (n_series, horizon); NaN actuals are skipped.
+    """SMAPE, MAE, RMSSE and bias of arrays of shape (n_series, horizon); NaN actuals are skipped.
 
     SMAPE is the mean of ``200·|y − f| / (|y| + |f|)``, with 0 where both are 0. RMSSE is the
     mean over series of ``sqrt(mean (y − f)² / naive)``, with ``naive`` from `naive_errors`.
+    Bias is ``100·Σ(f − y) / Σ|y|``, and NaN if every actual is 0.
     """
     known = ~np.isnan(actual)
     error = np.abs(actual - forecast)
     size = np.abs(actual) + np.abs(forecast)
     scaled = ~np.isnan(naive) & known.any(axis=1)
     ratios = np.mean(error[scaled] ** 2, axis=1, where=known[scaled]) / naive[scaled]
+    total = np.sum(np.abs(actual), where=known) or np.nan
     return {
         "smape": float(np.mean(200 * error / np.where(size > 0, size, 1), where=known)),
         "mae": float(np.mean(error, where=known)),
         "rmsse": float(np.sqrt(ratios).mean()) if len(ratios) else np.nan,
+        "bias": float(100 * np.sum(forecast - actual, where=known) / total),
     }
 
 

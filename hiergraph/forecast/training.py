@@ -17,8 +17,10 @@ from hiergraph.forecast.networks import Network
 from hiergraph.forecast.windows import Windows
 
 Rates = tuple[float, float]  # encoder, decoder
+Check = dict[str, float]
 _CHECKS = 10
-# Early stopping on fewer values than this follows their noise.
+# A panel's early stopping follows the noise of fewer values than this. A lone series is learned by
+# heart so soon that any check is better than none.
 _FEWEST_HELD_OUT = 100
 _MOST_AT_ONCE = 1024
 _SHORTENED = 0.1
@@ -59,8 +61,8 @@ class Trainer:
     device: torch.device
     progress: bool
 
-    def fit(self, rates: Rates, max_steps: int, patience: int | None) -> list[dict[str, float]]:
-        """Train, and return the losses at each check.
+    def fit(self, rates: Rates, max_steps: int | None, patience: int | None) -> list[Check]:
+        """Train on at most ``max_steps`` batches, and return the losses at each check.
 
         The panel's last ``horizon`` steps are held out, and training stops once their loss has
         not improved for ``patience`` checks. The best weights then go through a short second
@@ -69,15 +71,18 @@ class Trainer:
         windows = self.windows
         stops = self._validation_stops()
         held_out = np.flatnonzero((windows.starts < stops) & (stops < windows.ends))
-        too_few = (windows.ends - stops)[held_out].sum() < _FEWEST_HELD_OUT
+        too_few = len(stops) > 1 and (windows.ends - stops)[held_out].sum() < _FEWEST_HELD_OUT
         too_short = (stops - windows.starts).max() < 2 * windows.layout.horizon
-        if patience is None or too_few or too_short:
-            return list(self._cycle(rates, max_steps, windows.ends, "Training"))
+        usual = int(np.clip((windows.ends - windows.starts).sum() // 20, 300, 1500))
+        if patience is None or too_few or too_short or max_steps == 1:
+            return list(self._cycle(rates, max_steps or usual, windows.ends, "Training"))
 
+        # The second cycle is at most a third as long as the first.
+        first = usual if max_steps is None else 3 * max_steps // 4
         held_out = held_out[torch.randperm(len(held_out))[:_MOST_AT_ONCE].numpy()]
-        checks: list[dict[str, float]] = []
+        checks: list[Check] = []
         best = 0
-        for check in self._cycle(rates, max_steps, stops, "Training"):
+        for check in self._cycle(rates, first, stops, "Training"):
             checks.append(check)
             check["validation"] = self._evaluate(held_out, stops[held_out])
             if check["validation"] <= checks[best]["validation"]:
@@ -85,7 +90,7 @@ class Trainer:
             elif len(checks) - 1 - best >= patience:
                 break
         self.network.load_state_dict(weights)
-        steps = int(max(checks[best]["step"] // 3, max_steps // 8, 1))
+        steps = int(max(checks[best]["step"] // 3, first // 8, 1))
         done = checks[-1]["step"]
         last = self._cycle((rates[0] / 3, rates[1] / 3), steps, windows.ends, "Finishing")
         return [*checks, *({**check, "step": done + check["step"]} for check in last)]
@@ -110,9 +115,7 @@ class Trainer:
         later = (end - end.max() + windows.layout.horizon).clip(0)
         return np.maximum(windows.ends - later, windows.starts)
 
-    def _cycle(
-        self, rates: Rates, steps: int, stops: np.ndarray, title: str
-    ) -> Iterator[dict[str, float]]:
+    def _cycle(self, rates: Rates, steps: int, stops: np.ndarray, title: str) -> Iterator[Check]:
         """One cycle of the learning rate, pausing at each check.
 
         During a pause, and at the end, the network holds a running average of its weights, which

@@ -129,9 +129,10 @@ def scale_windows(reach: np.ndarray, input_size: int) -> Scaling:
     The scale is the input's mean size, since demand's effects multiply. It is held between 1 and
     10 spreads, so that neither rare spikes nor small moves on a high level leave the range that
     a network resolves. The spread includes older values, which a stock-out does not flatten.
+    They also set the centre of an input that is all blank.
     """
     recent = reach[:, -input_size:]
-    center = _mean(recent)
+    center = np.where(np.isnan(recent).all(axis=1, keepdims=True), _mean(reach), _mean(recent))
     variance = _mean((recent - center) ** 2)
     spread = np.sqrt(0.9 * variance + 0.1 * _mean((reach - center) ** 2))
     size = np.abs(center)

@@ -14,7 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from hiergraph.series.clock import Clock, Frequency, read_times
 from hiergraph.series.tables import read_frame, with_features
 
-CYCLES = ("hour", "weekday", "day_of_month", "month", "day_of_year")
+# Cycle: the step from which it no longer varies, and its own length, both in days.
+CYCLES = {
+    "hour": (0.9, 1),
+    "weekday": (6, 7),
+    "day_of_month": (27, 30),
+    "month": (360, 365),
+    "day_of_year": (27, 365),
+}
 _DAY = np.timedelta64(1, "D")
 # Holiday columns are those of a fixed span of years, whatever the dates of the training rows.
 _NAMING_YEARS = range(2015, 2031)
@@ -125,7 +132,8 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
         if self.widths_:
             first, last = self._days_covered(wall)
             years = np.unique(np.r_[first, last].astype("M8[Y]").astype(int)) + 1970
-            dates = self._occurrences(np.unique(years[:, None] + [-1, 0, 1]).tolist())
+            around = (years[:, None] + [-1, 0, 1]).clip(1, 9999)
+            dates = self._occurrences(np.unique(around).tolist())
             columns += [bump(first, last, dates.get(n, []), w) for n, w in self.widths_.items()]
         return np.array(columns, dtype=np.float32).reshape(len(columns), len(wall)).T
 
@@ -172,18 +180,19 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
         if cycles is None:
             # A few dates that happen to end their months must not cost the user a cycle.
             days = freq.days if self.freq is not None else min(freq.days, 1)
-            longest_step = dict(zip(CYCLES, (0.9, 6, 27, 360, 27), strict=True))
-            cycles = [cycle for cycle in CYCLES if days < longest_step[cycle]]
+            cycles = [cycle for cycle, (longest_step, _) in CYCLES.items() if days < longest_step]
         if not isinstance(cycles, Mapping):
             cycles = dict.fromkeys(cycles, self.harmonics)
         for cycle, harmonics in cycles.items():
             if cycle not in CYCLES:
-                raise ValueError(f"{cycle!r} is not a cycle. Choose from {CYCLES}.")
+                raise ValueError(f"{cycle!r} is not a cycle. Choose from {list(CYCLES)}.")
             if not isinstance(harmonics, int | np.integer) or harmonics < 1:
                 raise ValueError(f"{cycle!r} has {harmonics!r} harmonics. Give an integer from 1.")
         return dict(cycles)
 
     def _settle_widths(self) -> dict[str, float]:
+        if not isinstance(self.events, Mapping | None):
+            raise TypeError(f"events={self.events!r} has no names. Pass events={{name: dates}}.")
         names = list(self._occurrences(_NAMING_YEARS))
         given = self.width if isinstance(self.width, Mapping) else dict.fromkeys(names, self.width)
         for name, width in given.items():

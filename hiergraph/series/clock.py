@@ -27,6 +27,8 @@ _ALIASES = {
     r"ns": ("ns", 1),
     r"i|": ("step", 1),
 }
+# Elapsed time is counted in nanoseconds since 1970. Any two of these years differ by an int64.
+_ELAPSED_YEARS = range(1850, 2141)
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,10 @@ class Clock:
     @classmethod
     def fit(cls, stamps: pd.Index, freq: Any = None, name: str = "ds") -> Self:
         """The clock that starts at the first of sorted, distinct ``stamps``."""
-        freq = Frequency.infer(stamps) if freq is None else Frequency.parse(freq)
         dated = isinstance(stamps, pd.DatetimeIndex)
+        if not dated:
+            _refuse_packed_dates(stamps, name, counted=freq is not None)
+        freq = Frequency.infer(stamps) if freq is None else Frequency.parse(freq)
         if dated == (freq.unit == "step"):
             raise ValueError(
                 f"Column {name!r} holds {'dates' if dated else 'integers'} such as {stamps[0]}, "
@@ -144,7 +148,8 @@ class Clock:
 def read_times(column: nw.Series) -> tuple[np.ndarray, pd.Index]:
     """Each row's position among the sorted, distinct times of ``column``, and those times.
 
-    Takes timestamps, dates, periods, ISO 8601 text and whole numbers. Blanks are an error.
+    Takes timestamps, dates, periods, ISO 8601 text, quarters such as ``2024Q1`` and whole numbers.
+    Blanks are an error.
     """
     codes, found = pd.factorize(column.to_pandas())
     if (blank := np.count_nonzero(codes < 0)) > 0:
@@ -184,8 +189,9 @@ def _parse(found: pd.Index, name: str) -> pd.Index:
         return found.to_timestamp()
     found = pd.Index(found.tolist())
     if found.dtype.kind in "iuf" and (found % 1 == 0).all():
-        _refuse_packed_dates(found := found.astype(np.int64), name)
-        return found
+        return found.astype(np.int64)
+    if all(isinstance(v, str) and re.fullmatch(r"\d{4}-?Q[1-4]", v) for v in found):
+        return pd.PeriodIndex(found, freq="Q").to_timestamp()
     # Only ISO text is read: "03/04/2024" is March in one country and April in another.
     readable = [
         v.strip() if isinstance(v, str) else v if isinstance(v, date) else "" for v in found
@@ -205,17 +211,27 @@ def _parse(found: pd.Index, name: str) -> pd.Index:
     return stamps
 
 
-def _refuse_packed_dates(numbers: pd.Index, name: str) -> None:
-    """Counted as steps, 20240131 and 20240201 would be 70 apart."""
-    for form, year in (("%Y%m", 10**2), ("%Y%m%d", 10**4)):
+def _refuse_packed_dates(numbers: pd.Index, name: str, *, counted: bool) -> None:
+    """Counted as steps, 20240131 would be followed by 20240132, and lie 70 before 20240201.
+
+    Numbers that differ only in their last two digits pass if the caller said they are ``counted``.
+    """
+    first, last = numbers[0] // 100, numbers[-1] // 100
+    for form, year in (("%Y%m", 1), ("%Y%m%d", 100)):
         if (
-            1900 * year < numbers.min() // 100 * 100 < numbers.max() // 100 * 100 < 2200 * year
+            1900 * year <= first <= last < 2200 * year
+            and (first < last or not counted)
             and not pd.to_datetime(numbers.astype(str), format=form, errors="coerce").hasnans
         ):
             raise ValueError(
                 f"Column {name!r} holds dates written as numbers, such as {numbers[0]}. Convert "
                 f"it first: pandas.to_datetime(column, format={form!r})."
             )
+    if 1900 <= first < last < 2200 and (numbers % 100).isin(range(1, 54)).all():
+        raise ValueError(
+            f"Column {name!r} holds years and weeks written as numbers, such as {numbers[0]}. "
+            "Give each week as the date of its first day."
+        )
 
 
 def _check_comparable(stamps: pd.Index, other: pd.Index, name: str) -> None:
@@ -234,6 +250,13 @@ def _ticks(stamps: pd.Index, unit: str) -> np.ndarray:
     if unit == "step":
         return stamps.to_numpy()
     if unit == "ns":
+        for stamp in (stamps.min(), stamps.max()):
+            if stamp.year not in _ELAPSED_YEARS:
+                raise ValueError(
+                    f"The time {show(stamp)} is outside the years {_ELAPSED_YEARS[0]} to "
+                    f"{_ELAPSED_YEARS[-1]}, the limit for steps shorter than a day. Look for a "
+                    "mistyped date."
+                )
         return stamps.as_unit("ns").asi8
     wall = stamps.tz_localize(None).to_numpy()
     if unit == "busday":

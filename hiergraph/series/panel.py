@@ -1,6 +1,6 @@
 """A long frame of many series as validated, sorted arrays."""
 
-from collections.abc import Sequence
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.series.clock import Clock, read_times, show
-from hiergraph.series.ids import constant_columns, join_static, locate_ids, read_ids
+from hiergraph.series.ids import read_ids
 from hiergraph.series.tables import read_frame
 
 FILLS = (None, "zero", "previous", "nan")
@@ -18,6 +18,8 @@ MERGES = (None, "sum", "mean")
 # A mistyped year must not fill the memory with gaps.
 MAX_SPAN = 10_000_000
 MAX_FILLED = 200_000_000
+MAX_YEARS = 1_000
+_SUSPECT_GAP = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,18 +97,6 @@ class Panel:
             return length
         return np.where(length > 0, _last_true(self._has_row)[first + length - 1] + 1 - first, 0)
 
-    def locate(self, column: nw.Series) -> np.ndarray:
-        """The series of each id in another frame's ``column``; −1 for an unknown one."""
-        return locate_ids(self.ids, column)
-
-    def join(self, static: Any) -> nw.DataFrame:
-        """The rows of a table of one row per id, in the order of ``ids``. Other ids are ignored."""
-        return join_static(self.ids, static)
-
-    def constants(self, frame: Any, columns: Sequence[str]) -> nw.DataFrame:
-        """One row per series of ``columns`` in the frame that was read. They must not vary."""
-        return constant_columns(self.ids, frame, columns)
-
 
 def read_panel(
     frame: Any,
@@ -148,13 +138,7 @@ def read_panel(
     np.minimum.at(start, series[heads], steps[heads])
     np.maximum.at(end, series[heads], steps[np.r_[heads[1:], len(y)] - 1] + 1)
     bounds = np.r_[0, np.cumsum(end - start)]
-    if known[-1] >= MAX_SPAN or bounds[-1] - len(y) > MAX_FILLED:
-        raise ValueError(
-            f"Column {time_col!r} runs from {show(stamps[0])} to {show(stamps[-1])}: "
-            f"{known[-1] + 1:,} steps of {str(clock.freq)!r} and {bounds[-1] - len(y):,} gaps, "
-            f"past the limits of {MAX_SPAN:,} and {MAX_FILLED:,}. Look for a mistyped date, "
-            "or round the times to a longer freq."
-        )
+    _check_span(clock, known, bounds[-1] - len(y), time_col)
 
     def where(cell: int) -> str:
         i = np.searchsorted(bounds, cell, side="right") - 1
@@ -190,6 +174,26 @@ def read_panel(
             )
         y = np.where(gaps, 0.0, y) if fill == "zero" else y[_last_true(~gaps)]
     return Panel(ids, y, bounds, start, clock, cells, has_row)
+
+
+def _check_span(clock: Clock, steps: np.ndarray, gaps: int, name: str) -> None:
+    """Refuse a span past the limits, and point out a stray date among the distinct ``steps``."""
+    span = steps[-1] + 1
+    if span > MAX_SPAN or gaps > MAX_FILLED or steps[-1] * clock.freq.days > 365.25 * MAX_YEARS:
+        first, last = map(show, clock.times(steps[[0, -1]]))
+        raise ValueError(
+            f"Column {name!r} runs from {first} to {last}: {span:,} steps of {str(clock.freq)!r} "
+            f"with {max(gaps, 0):,} gaps. The limits are {MAX_YEARS:,} years, {MAX_SPAN:,} steps "
+            f"and {MAX_FILLED:,} gaps. Look for a mistyped date, or round to a longer freq."
+        )
+    jumps = np.diff(steps)
+    if jumps.max(initial=0) > max(span / 2, _SUSPECT_GAP):
+        before, after = map(show, clock.times(steps[jumps.argmax() :][:2]))
+        warnings.warn(
+            f"Column {name!r} has no row between {before} and {after}, which is most of its "
+            "span. Look for a mistyped date.",
+            stacklevel=3,
+        )
 
 
 def _read_target(column: nw.Series) -> np.ndarray:

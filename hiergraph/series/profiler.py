@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.frames import Eager, Floats, Ints
-from hiergraph.hierarchy import Codes, Hierarchy, Tree
+from hiergraph.hierarchy import Codes, Tree
 from hiergraph.hierarchy.text import Spelling
 from hiergraph.series import statistics
 from hiergraph.series.borrowing import borrow, category_profiles
+from hiergraph.series.categories import TreeSource, as_hierarchy
 from hiergraph.series.clock import earlier_than, read_times
 from hiergraph.series.ids import constant_columns, join_static, match_ids, read_ids
 from hiergraph.series.panel import Panel, read_panel
@@ -34,7 +35,7 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         Rows at or after it are ignored.
     window : int, optional
         Use only each series' latest ``window`` steps.
-    hierarchy : Hierarchy, optional
+    hierarchy : Hierarchy or KMeansPyramid, optional
         The tree of ``code``. With it, short and new series borrow from their category.
     code : str, optional
         The column of the panel or of ``static`` that ``hierarchy`` reads; by default the id.
@@ -78,7 +79,7 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         *,
         cutoff: Any = None,
         window: int | None = None,
-        hierarchy: Hierarchy | None = None,
+        hierarchy: TreeSource | None = None,
         code: str | None = None,
         min_history: int | None = None,
         season_length: float | None = None,
@@ -213,7 +214,7 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
             raise ValueError(f"fill={self.fill!r} is neither 'zero' nor 'previous'.")
         if self.season_length is not None and not self.season_length >= 2:
             raise ValueError(f"season_length={self.season_length!r} is less than two steps.")
-        if not isinstance(self.hierarchy, Hierarchy) and (
+        if not isinstance(self.hierarchy, TreeSource) and (
             self.hierarchy is not None or self.code is not None or static is not None
         ):
             raise ValueError(
@@ -226,6 +227,7 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         self.seasons_ = Seasons.of(panel.clock.freq, self.season_length)
         self.features_ = statistics.names(self.seasons_)
         self.min_history_ = self.min_history or self.seasons_.lags[4]
+        self.hierarchy_ = as_hierarchy(self.hierarchy)
 
     def _profile(self, table: Eager, panel: Panel, static: Any, *, learn: bool) -> Any:
         ids = self._ids(table, panel, static)
@@ -282,16 +284,15 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         return _union(ids, read_ids(listed)[1])
 
     def _codes(self, table: Eager, static: Any, ids: pd.Index, *, known: Any) -> Codes:
-        assert self.hierarchy is not None
         code = self.code or self.id_col
-        columns = list(dict.fromkeys([self.id_col, *self.hierarchy.columns, code]))
+        columns = list(dict.fromkeys([self.id_col, *self.hierarchy_.columns, code]))
         if static is not None:
             described = join_static(ids, read_frame(static, columns, "The static table"))
         elif len(columns) > 1:
             described = constant_columns(ids, table, columns)
         else:
             described = _id_frame(ids, table)
-        return self.hierarchy.read(described, code, known)
+        return self.hierarchy_.read(described, code, known)
 
     def _attach(self, table: Eager, values: Floats) -> Any:
         values[np.isnan(values)] = self.undefined

@@ -67,6 +67,37 @@ def test_spreadsheet_serial_dates_are_not_silently_taken_for_steps(sales, run):
     assert "no calendar" in run("serial.csv", *NAMES)[2]
 
 
+@pytest.mark.parametrize("name", ["hours.csv", "hours.parquet"])
+def test_times_with_offsets_continue_across_the_change_to_summer_time(sales, run, name):
+    hours = pd.date_range("2024-03-30", "2024-03-31 03:00", freq="h", tz="Europe/Berlin")
+    rows = pd.DataFrame({"ds": hours, "y": 1})
+    rows.to_csv("hours.csv", index=False)
+    rows.to_parquet("hours.parquet")
+    assert "--timezone" in run("hours.csv")[2]
+    assert "--timezone" in run("hours.csv", "--date-format", "%Y-%m-%d %H:%M:%S%z")[2]
+    expected = [f"2024-03-31 0{hour}:00:00+02:00" for hour in (4, 5, 6)]
+    for out in ("f.csv", "f.xlsx"):
+        assert run(name, "--timezone", "Europe/Berlin", "--out", out)[0] == 0
+    assert pd.read_csv("f.csv")["ds"].tolist() == pd.read_excel("f.xlsx")["ds"].tolist() == expected
+
+
+def test_dates_written_as_numbers_are_refused_with_their_format(sales, run):
+    sales.to_csv("packed.csv", index=False, date_format="%Y%m%d")
+    assert run("packed.csv", *NAMES)[2].endswith("Give --date-format %Y%m%d.\n")
+    assert run("packed.csv", *NAMES, "--date-format", "%Y%m%d")[1] == run("sales.csv", *NAMES)[1]
+
+
+def test_interrupt_at_the_last_output_leaves_none(sales, run, tmp_path, monkeypatch):
+    def interrupted(table, path):
+        path.write_text("half")
+        if len(table):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("hiergraph.datasets.write_table", interrupted)
+    assert run("sales.csv", *NAMES, "--out", "f.csv", "--save", "model")[0] == 130
+    assert [file.name for file in tmp_path.iterdir()] == ["sales.csv"]
+
+
 def test_file_without_ids_is_one_series(sales, run):
     _, printed, _ = run("sales.csv", *NAMES[2:], "--merge", "sum")
     assert printed.splitlines()[0] == "date,forecast"
@@ -80,6 +111,8 @@ def test_file_without_ids_is_one_series(sales, run):
         (["sales.csv", *NAMES[2:]], "--id"),
         (["gaps.csv", *NAMES], "'01 / a' on 2024-01-02. Pass --fill zero"),
         (["sales.csv", *NAMES, "--static", "price"], "'price' is declared static"),
+        (["sales.csv", *NAMES, "--timezone", "UTC"], "no UTC offsets"),
+        (["sales.csv", *NAMES, "--holidays", "XX"], "--holidays 'XX'"),
         (["sales.csv", *NAMES, "--known", "price"], "--future"),
         (["sales.csv", *NAMES, "--quantiles", "low"], "--quantiles"),
         (["sales.csv", *NAMES, "--save", "sales.csv"], "named twice"),

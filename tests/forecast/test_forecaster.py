@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from hiergraph import CalendarEncoder, Forecaster, Hierarchy, SeriesProfiler
+from hiergraph import CalendarEncoder, Forecaster, Hierarchy, KMeansPyramid, SeriesProfiler
 
 
 def one_series(times, y=None, name="a"):
@@ -98,6 +98,7 @@ def test_static_columns_may_stand_in_the_panel(quick, split):
     fitted = quick().fit(wide, ["dept", "sku"])
     assert_frame_equal(fitted.predict(), expected)
     assert_frame_equal(fitted.predict(wide), expected)
+    assert_frame_equal(fitted.predict(static=["dept", "sku"]), expected)
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
@@ -206,6 +207,27 @@ def test_fill_and_merge_give_what_the_tidy_panel_gives(quick):
     assert np.isfinite(quick(fill="nan", merge="sum").fit(messy).predict()["forecast"]).all()
 
 
+def test_long_blank_ending_is_not_taken_for_zero_sales(quick):
+    y = np.where(np.arange(40) < 30, 1000.0 + np.arange(40) % 2, np.nan)
+    fitted = quick(fill="nan", input_size=7).fit(one_series(DAYS, y))
+    np.testing.assert_allclose(fitted.predict()["forecast"], 1000, rtol=0.02)
+    y[10:] = np.nan
+    with pytest.raises(ValueError, match="blank throughout the last 15 steps of series 'a'"):
+        fitted.predict(one_series(DAYS, y))
+
+
+def test_pyramid_stands_where_a_hierarchy_does(quick, split):
+    history, _, static = split
+    vectors = pd.DataFrame({"x": np.arange(8) % 2.0}, static["unique_id"])
+    pyramid = KMeansPyramid([2], embedder=vectors)
+    tree = clone(pyramid).fit().hierarchy_
+    given, plain = (quick(codes={"unique_id": each}).fit(history) for each in (pyramid, tree))
+    assert len(given.embeddings("unique_id")) == 1 + 2 + 8
+    assert_frame_equal(Forecaster.from_state(given.to_state()).predict(), plain.predict())
+    first, second = (SeriesProfiler(hierarchy=h).fit_transform(history) for h in (pyramid, tree))
+    assert_frame_equal(first, second)
+
+
 def test_blank_numbers_are_flagged_if_training_had_them(quick, split):
     history, week, _ = split
     gappy = history.assign(price=history["price"].mask(history["weather"] == "rain"))
@@ -286,6 +308,8 @@ def test_inputs_that_cannot_be_honoured_are_refused(trained, quick, split):
         ({"embedding_size": "big"}, "fastai"),
         ({"date_embeddings": ["year"]}, "weekday"),
         ({"future_columns": ["y"]}, "leak"),
+        ({"id_col": "forecast"}, "'forecast' twice"),
+        ({"codes": {"unique_id": KMeansPyramid()}}, "Fit it first"),
         ({"past_columns": ["cost"]}, "no column 'cost'"),
         ({"codes": {"shop": None}}, "no column 'shop'"),
         ({"model": "transformer", "teacher_forcing": 0.5}, "Only model='gru'"),

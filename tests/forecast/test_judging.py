@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
 
-from hiergraph import Forecaster
+from hiergraph import Forecaster, Hierarchy, SeriesProfiler
 from hiergraph.forecast.metrics import naive_errors, score, seasonal_naive
 
 
@@ -14,7 +14,7 @@ def test_metrics_match_a_calculation_on_paper():
     naive = naive_errors([np.array([0.0, 0, 1, 3, 1]), np.zeros(3)])
     np.testing.assert_array_equal(naive, [4, np.nan])
     scores = score(np.array([[3, 1], [0, np.nan]]), np.array([[1.0, 1], [0, 9]]), naive)
-    assert scores == pytest.approx({"smape": 100 / 3, "mae": 2 / 3, "rmsse": 0.5**0.5})
+    assert scores == pytest.approx({"smape": 100 / 3, "mae": 2 / 3, "rmsse": 0.5**0.5, "bias": -50})
 
 
 def test_seasonal_naive_repeats_the_last_season_or_else_the_last_value():
@@ -36,6 +36,35 @@ def test_no_value_after_the_origin_changes_a_forecast(quick, shop, roles, model)
     first = honest["origin"] == "2024-03-11"
     assert_frame_equal(honest[first], changed[first], check_exact=True)
     assert not honest[~first].equals(changed[~first])
+
+
+def test_profiles_as_past_columns_carry_nothing_from_after_the_origin(quick, shop):
+    panel, static = shop(n_series=4)
+    profiler = SeriesProfiler(hierarchy=Hierarchy.from_columns(["dept"]), min_history=200)
+    forecaster = quick(past_columns=profiler.fit(panel, static=static).features_)
+    spoiled = panel.assign(y=panel["y"].mask(panel["ds"] >= "2024-03-18", 1e6))
+    honest, changed = (
+        forecaster.backtest(profiler.as_of(rows, static=static), n_origins=1).forecasts["forecast"]
+        for rows in (panel, spoiled)
+    )
+    assert honest.equals(changed)
+
+
+def test_backtest_leaves_out_series_with_no_value_to_forecast_from(quick, shop):
+    panel = shop(n_series=3)[0]
+    unborn = panel.eval("unique_id == 's00' and ds < '2024-03-19'")
+    dormant = panel.eval("unique_id == 's01' and '2024-01-03' < ds < '2024-03-19'")
+    panel = panel.assign(y=panel["y"].mask(unborn | dormant))
+    result = quick(fill="nan").backtest(panel, n_origins=1)
+    assert set(result.forecasts["unique_id"]) == {"s02"}
+
+
+def test_backtest_overwrites_no_column_of_the_panel(quick, shop):
+    panel = shop(n_series=1)[0].rename(columns={"unique_id": "origin", "y": "forecast"})
+    rows = quick(id_col="origin", target_col="forecast").backtest(panel, n_origins=1).forecasts
+    assert list(rows) == ["origin", "ds", "forecast", "actual", "forecast_origin"]
+    assert set(rows["origin"]) == {"s00"}
+    assert rows["actual"].tolist() == panel["forecast"][-7:].tolist()
 
 
 def test_backtest_scores_what_a_fit_before_the_origin_forecasts(quick, shop, split, roles):

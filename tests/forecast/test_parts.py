@@ -146,9 +146,22 @@ def test_validation_is_the_last_dates_and_stops_training_that_does_not_help(
 
     monkeypatch.setattr(Trainer, "_step", watched)
     monkeypatch.setattr(Trainer, "_evaluate", lambda *_: next(worsening))
-    losses = quick(max_steps=20, patience=2).fit(panel).losses_
+    losses = quick(max_steps=27, patience=2).fit(panel).losses_
     assert losses.dropna()["step"].tolist() == [2, 4, 6]
     assert latest == [{76}] * 6 + [{79, 83}] * 2
+
+
+@pytest.mark.parametrize("max_steps", [1, 2, 5, 24])
+def test_training_takes_no_more_batches_than_max_steps(quick, shop, monkeypatch, max_steps):
+    improving, taken, step = iter(range(99, 0, -1)), [], Trainer._step
+    monkeypatch.setattr(Trainer, "_step", lambda *given: taken.append(1) or step(*given))
+    monkeypatch.setattr(Trainer, "_evaluate", lambda *_: next(improving))
+    quick(max_steps=max_steps).fit(shop(n_series=20)[0])
+    assert max_steps - 1 <= len(taken) <= max_steps
+
+
+def test_a_lone_short_series_is_validated_too(quick, shop):
+    assert quick().fit(shop(n_days=30, n_series=1)[0]).losses_["validation"].notna().any()
 
 
 def test_encoder_and_decoder_learn_at_their_own_rates(quick, split):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hiergraph.series.ids import constant_columns, join_static
 from hiergraph.series.panel import read_panel
 
 KINDS = pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, pa.table])
@@ -28,22 +29,23 @@ def test_shuffled_ragged_series_come_out_sorted_and_join_by_id(kind):
     assert panel.y.tolist() == [1, 2, 2, 3, 4] == frame.y[panel.rows].tolist()
     assert panel.clock.times(panel.steps).day.tolist() == [1, 2, 2, 3, 4]
     static = pd.DataFrame({"unique_id": ["B", "other", "A"], "size": [2, 9, 1]})
-    assert panel.join(kind(static))["size"].to_list() == [1, 2]
+    assert join_static(panel.ids, kind(static))["size"].to_list() == [1, 2]
 
 
 @pytest.mark.parametrize(("ids", "message"), [("A", r"lacks.*'B'"), ("ABB", r"repeats.*'B'")])
 def test_static_table_needs_one_row_per_series(ids, message):
     panel = read_panel(pd.concat([march([1, 2]), march([1, 2], name="B")]))
     with pytest.raises(ValueError, match=message):
-        panel.join(pd.DataFrame({"unique_id": list(ids)}))
+        join_static(panel.ids, pd.DataFrame({"unique_id": list(ids)}))
 
 
 @KINDS
 def test_static_column_must_not_vary(kind):
     frame = kind(march([1, 2]).assign(price=[3, 4], shop="x"))
-    assert read_panel(frame).constants(frame, ["shop"]).rows() == [("x",)]
+    ids = read_panel(frame).ids
+    assert constant_columns(ids, frame, ["shop"]).rows() == [("x",)]
     with pytest.raises(ValueError, match=r"'price'.*3 and 4 in series 'A'"):
-        read_panel(frame).constants(frame, ["price"])
+        constant_columns(ids, frame, ["price"])
 
 
 @pytest.mark.parametrize(
@@ -59,6 +61,13 @@ def test_static_column_must_not_vary(kind):
         (march([1]).iloc[:0], "no rows"),
         (dated([20240131, 20240201]), "format='%Y%m%d'"),
         (dated([202312, 202401]), "format='%Y%m'"),
+        (dated([20240130, 20240131]), "format='%Y%m%d'"),
+        (dated([202411, 202412]), "format='%Y%m'"),
+        (dated([202351, 202352, 202401]), "years and weeks"),
+        (dated(["2024-03-01", "2024-03-02", "9999-12-31"]), "9999-12-31.*1,000 years"),
+        (dated(["2024-03-01 01:00", "2024-03-01 02:00", "9999-12-31"]), "9999-12-31.*mistyped"),
+        (dated(["2024-03-01 01:00", "2024-03-01 02:00", "1700-01-01"]), "1700-01-01.*mistyped"),
+        (dated(["2024-03-01 00:00:00", "2024-03-01 00:00:01", "1900-01-01"]), "10,000,000 steps"),
         (dated(["2024-03-01", None]), "'ds' is blank"),
         (dated(["03/04/2024", "04/04/2024"]), r"03/04/2024.*to_datetime"),
         (dated(["2024-03-01T00:00+01:00", "2024-04-01T00:00+02:00"]), "mixes time zones"),
@@ -83,6 +92,19 @@ def test_chosen_rules_fill_gaps_and_merge_repeats(rules, expected):
     panel = read_panel(march([1, 2, 2, 5], [1, 2, 4, 5]), **rules)
     np.testing.assert_array_equal(panel.y, expected)
     assert panel.rows.tolist() == [0, 2, 2, 2, 3]
+
+
+@pytest.mark.parametrize("owner", ["A", "B"])
+def test_stray_date_is_pointed_out_though_gaps_may_be_filled(owner):
+    frame = pd.concat(
+        [march([1, 2, 3]), dated(pd.to_datetime(["2042-03-04"])).assign(unique_id=owner)]
+    )
+    with pytest.warns(UserWarning, match="between 2024-03-03 and 2042-03-04"):
+        read_panel(frame, fill="zero")
+
+
+def test_numbers_that_look_like_months_are_steps_if_declared_so():
+    assert read_panel(dated([202411, 202412]), 1).clock.times([2])[0] == 202413
 
 
 def test_previous_value_never_comes_from_another_series():
@@ -110,6 +132,7 @@ def test_inferred_frequency_continues_as_pandas_does(freq, zone):
         (["2023-01-30", "2023-02-28"], pd.Timestamp("2023-03-30")),
         (pd.date_range("2024-03-01", periods=2).date, pd.Timestamp("2024-03-03")),
         (pd.period_range("2024-01", periods=2, freq="M"), pd.Timestamp("2024-03-01")),
+        (["2023Q4", "2024-Q1"], pd.Timestamp("2024-04-01")),
         ([10, 20], 30),
     ],
 )
