@@ -62,8 +62,8 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         A number of folds, the name of a fold column, or any scikit-learn splitter or list of
         splits. A splitter is not shown the target.
     hide, jitter : float
-        In :meth:`fit_transform`, when predictors are netted out: the share of codes that each fold
-        treats as new, and the noise added to values, in standard errors.
+        In :meth:`fit_transform`, when predictors are netted out: the share of codes that are
+        treated as new, and the noise added to values, in standard errors.
     midpoint, width : float
         Sigmoid rule: ``λ = 1 / (1 + exp((midpoint - n) / width))`` (Micci-Barreca, 2001).
     m : float

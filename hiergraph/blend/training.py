@@ -18,6 +18,9 @@ from hiergraph.hierarchy.rows import Folds, Rows
 
 # A code with more of the rows than this is no example of a new code.
 _LARGEST_HIDDEN = 0.05
+# Rows are spread over this many choices of hidden codes. With one, a model would learn how new
+# codes behave from the luck of a few.
+_DRAWS = 8
 _NO_ROWS = (
     "Cross-fitting needs rows in at least two folds, and one fold holds them all "
     "(one sample, one group or one fold label). Give more of them, or call fit."
@@ -86,9 +89,9 @@ class CrossFit:
     """A code column's outputs by fold and node, each fold's from the other folds' sums.
 
     Two things make these values better lessons for a model that also sees other columns. ``hide``
-    is the share of codes that each fold treats as new, so that the model meets new codes.
-    ``jitter`` adds noise, in standard errors, so that it can't tell codes and folds apart by their
-    exact values and learn those by heart.
+    is the share of codes that are treated as new, so that the model meets new codes. ``jitter``
+    adds noise, in standard errors, so that it can't tell codes and folds apart by their exact
+    values and learn those by heart.
     """
 
     def __init__(
@@ -99,32 +102,38 @@ class CrossFit:
         hide: float,
         jitter: float,
     ) -> None:
-        others = ledger.out_of_fold()
-        count = others.sums["count"]
-        if not count.any(axis=-1).all():
+        self.others = ledger.out_of_fold()
+        if not self.others.sums["count"].any(axis=-1).all():
             raise ValueError(_NO_ROWS)
-        shown: Any = True
-        if hide:
-            large = count > _LARGEST_HIDDEN * count.sum(axis=-1, keepdims=True)
-            shown = large | (rng.random(count.shape) >= hide)
-            shown |= ~(count * shown).any(axis=-1, keepdims=True)
-            others = replace(
-                others, sums={name: sums * shown for name, sums in others.sums.items()}
-            )
-        blend, value = encoding.blend(others)
-        self.columns = encoding.columns(others, blend, value)
-        self.family, self.rng, self.spread = ledger.family, rng, None
-        if jitter and blend.variance is not None and encoding.recipe.output == "value":
-            self.spread = jitter * np.sqrt(blend.variance) * (others.sums["count"] > 0)
+        self.encoding, self.rng, self.hide, self.jitter = encoding, rng, hide, jitter
 
     def at(self, cells: Ints) -> Floats:
         """Shape (n_columns, len(cells)), for positions among the flattened folds and nodes."""
-        table = np.array([column.ravel() for column in self.columns.values()])
-        values = table.take(cells, axis=1)
-        if self.spread is not None:
-            spread = self.spread.swapaxes(0, 1).reshape(self.spread.shape[1], -1).take(cells, 1)
+        if not self.hide:
+            return self._from(self.others, cells)
+        values = np.empty((len(self.encoding.suffixes), len(cells)))
+        draw = self.rng.integers(_DRAWS, size=len(cells), dtype=np.int8)
+        for number in range(_DRAWS):
+            rows = np.flatnonzero(draw == number)
+            values[:, rows] = self._from(self._with_hidden_codes(), cells[rows])
+        return values
+
+    def _with_hidden_codes(self) -> Ledger:
+        sums, count = self.others.sums, self.others.sums["count"]
+        shown = count > _LARGEST_HIDDEN * count.sum(axis=-1, keepdims=True)
+        shown |= self.rng.random(count.shape) >= self.hide
+        shown |= ~(count * shown).any(axis=-1, keepdims=True)
+        return replace(self.others, sums={name: own * shown for name, own in sums.items()})
+
+    def _from(self, ledger: Ledger, cells: Ints) -> Floats:
+        blend, value = self.encoding.blend(ledger)
+        columns = self.encoding.columns(ledger, blend, value).values()
+        values = np.array([column.ravel() for column in columns]).take(cells, axis=1)
+        if self.jitter and blend.variance is not None and self.encoding.recipe.output == "value":
+            spread = self.jitter * np.sqrt(blend.variance) * (ledger.sums["count"] > 0)
+            spread = spread.swapaxes(0, 1).reshape(spread.shape[1], -1).take(cells, axis=1)
             own = values[: len(spread)]
-            own[:] = self.family.near(own, own + spread * self.rng.standard_normal(own.shape))
+            own[:] = ledger.family.near(own, own + spread * self.rng.standard_normal(own.shape))
         return values
 
 
