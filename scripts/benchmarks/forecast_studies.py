@@ -36,7 +36,7 @@ def month():
 def hierarchy():
     """A random fifth of the series is left out of training, and then forecast as new.
 
-    The code is the series' id. Each seed leaves out other series, and each fit takes 600 steps.
+    The code is the series' id. Each seed leaves out other series, and fits take at most 800 steps.
     """
     for case, ancestors in [(M5, ["cat_id", "dept_id", "item_id"]), (WALMART, ["dept"])]:
         train, test, static = case.load()
@@ -51,7 +51,7 @@ def hierarchy():
             scores = {"4 weeks": [], "all": []}
             for seed in SEEDS:
                 new = static["unique_id"].sample(frac=0.2, random_state=seed)
-                forecaster = Forecaster(case.horizon, codes=codes, max_steps=600, random_state=seed)
+                forecaster = Forecaster(case.horizon, codes=codes, max_steps=800, random_state=seed)
                 forecaster.fit(train[~train["unique_id"].isin(new)], table)
                 actual = test[test["unique_id"].isin(new)]
                 for found, rows in zip(scores.values(), (recent, train), strict=True):
