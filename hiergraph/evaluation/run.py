@@ -24,6 +24,7 @@ from hiergraph.evaluation.verdict import judge
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 # The study's split is repeated until the repeats together span this many rows.
 _STUDY_ROWS = 400_000
+_FEW_COUNTS = 10
 
 
 def evaluate(
@@ -88,6 +89,11 @@ def evaluate(
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         tree, variances = _fit_all_rows(problem)
     notes = problem.notes() + list(dict.fromkeys(str(warning.message) for warning in caught))
+    if task == "auto" and not problem.classes and np.isin(problem.y, range(_FEW_COUNTS)).all():
+        notes.append(
+            f"{problem.target} holds small whole numbers, and is scored by squared error. If they "
+            "are counts or classes, give the task as count or multiclass."
+        )
     # The fit on all rows has said what concerns the data. In a fold, an encoder would add only
     # complaints about the codes that are held out on purpose.
     with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -108,6 +108,13 @@ def test_held_out_codes_raise_no_warning_and_misfit_codes_make_one_note(recwarn)
     assert not [warning for warning in recwarn if issubclass(warning.category, UserWarning)]
 
 
+@pytest.mark.parametrize(("task", "asked"), [("auto", True), ("regression", False)])
+def test_a_target_that_may_be_counts_is_pointed_out(task, asked):
+    table = SMALL.assign(claims=SMALL.index % 4)
+    result = evaluate(table, "claims", "NAICS", task=task, predictors=[], splits=1)
+    assert any("small whole numbers" in note for note in result.notes) == asked
+
+
 def test_every_line_of_python_runs():
     problem = Problem.of(SMALL, "default", "NAICS", NAICS).with_predictors()
     names = ("BlendEncoder", "GraphEmbedder", "Hierarchy", "KMeansPyramid")
