@@ -50,7 +50,8 @@ def fit_offsets(
         )
         y, exposure = y / (unit or 1.0), exposure / (unit or 1.0)
     label = y.argmax(axis=0) if task == "multiclass" else y[0]
-    settings = {**_TREES, "objective": family.objective}
+    # The margins below replace the base score, which XGBoost can't estimate for a constant y.
+    settings = {**_TREES, "objective": family.objective, "base_score": 0.5}
     if task == "multiclass":
         settings["num_class"] = len(y)
 

@@ -103,7 +103,7 @@ def forecast(
         coming = _read(
             TableFile(future, decimal=decimal, encoding=encoding),
             [*keys, time, *columns(known), *ancestors],
-            text + [name for name in panel.select_dtypes("str") if name != time],
+            text + [name for name in panel if panel[name].dtype.kind == "O" and name != time],
             keys,
             time,
             date_format,

@@ -167,7 +167,7 @@ class TableFile:
         if sheet.empty:
             raise ValueError(f"The first sheet of {str(file)!r} is empty.")
         sheet = sheet.mask(sheet.map(lambda cell: cell == "")).dropna(how="all")
-        grid = pa.Table.from_pandas(sheet.astype("str"), preserve_index=False)
+        grid = pa.Table.from_pandas(sheet.astype("string"), preserve_index=False)
         rows = _under_header(self.connection.from_arrow(grid), file)
         for name, (_, cells) in zip(rows.columns, sheet.tail(len(rows)).items(), strict=True):
             if kind := _SHEET_TYPES.get(pd.api.types.infer_dtype(cells)):

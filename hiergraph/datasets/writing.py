@@ -38,7 +38,7 @@ def write_table(table: pd.DataFrame | Relation, path: str | PathLike[str]) -> No
 
 def _warn_of_formulas(table: pd.DataFrame, name: str) -> None:
     """An escape such as ``'=1+1`` would be another code to every program that joins on it."""
-    columns = [cells for _, cells in table.select_dtypes(["str", "object", "category"]).items()]
+    columns = [cells for _, cells in table.items() if cells.dtype.kind == "O"]
     texts = pd.concat([table.columns.to_series(), *columns]).drop_duplicates().astype("str")
     suspects = texts[texts.str.match(r"\s*[=+@-].")]
     if len(formulas := suspects[pd.to_numeric(suspects, errors="coerce").isna()]):

@@ -59,8 +59,8 @@ class Hierarchy:
 
     Examples
     --------
-    >>> Hierarchy.naics().paths([311111, "5415"]).values.tolist()
-    [['31-33', '311', '3111', '31111', '311111'], ['54', '541', '5415', nan, nan]]
+    >>> Hierarchy.naics().paths([311111, "5415"]).fillna("").values.tolist()
+    [['31-33', '311', '3111', '31111', '311111'], ['54', '541', '5415', '', '']]
     """
 
     _: KW_ONLY

@@ -197,7 +197,10 @@ def _parse(found: pd.Index, name: str) -> pd.Index:
         v.strip() if isinstance(v, str) else v if isinstance(v, date) else "" for v in found
     ]
     try:
-        stamps = pd.to_datetime(readable, format="ISO8601", errors="coerce")
+        stamps = pd.DatetimeIndex(pd.to_datetime(readable, format="ISO8601", errors="coerce"))
+        # Where pandas 3 raises, pandas 2 blanks a timestamp of another zone.
+        if any(getattr(value, "tzinfo", None) for value in found[stamps.isna()]):
+            raise ValueError
     except ValueError as error:
         raise ValueError(
             f"Column {name!r} mixes time zones or UTC offsets, from {found[0]!r} on. Convert it "

@@ -24,6 +24,7 @@ ALL = METHODS | CONTROLS
 DATA = Path(os.environ["HIERGRAPH_DATA"])
 CASES = tomllib.loads((DATA / "cases.toml").read_text())
 KEY = ["case", "method", "seed"]
+SEEDS = [0, 1, 2]
 
 
 def load(name: str) -> Case:
@@ -64,14 +65,28 @@ def summary(rows: pd.DataFrame, column: str, methods: dict, *, bold: bool = Fals
     return markdown(table.fillna("").reset_index())
 
 
+def lead(rows: pd.DataFrame) -> str:
+    """hiergraph's gain, and its lead over scikit-learn on the same splits, with standard errors."""
+    gains = rows.set_index(["method", "case", "seed"])[["seen", "unseen"]]
+    own = gains.loc["hiergraph"]
+    parts = {"Gain": own, "Lead": (own - gains.loc["scikit-learn"]).dropna()}
+    table = {"Seeds": parts["Lead"].groupby("case").size()}
+    for name, part in parts.items():
+        for split, figures in part.items():
+            mean, error = (figures.groupby("case").agg(f) for f in ("mean", "sem"))
+            table[f"{name}, {split}"] = mean.map("{:.2f}".format) + error.map(" ± {:.2f}".format)
+    return markdown(pd.DataFrame(table).reindex(list(CASES)).reset_index())
+
+
 def report() -> None:
-    rows = pd.read_csv(RESULTS / "accuracy.csv")
+    every_seed = pd.read_csv(RESULTS / "accuracy.csv")
+    rows = every_seed[every_seed["seed"].isin(SEEDS)]
     (RESULTS / "accuracy.md").write_text(f"""# Accuracy on seen and unseen codes
 
 From `python scripts/benchmarks/accuracy.py`; [benchmarks](../docs/benchmarks.md) gives the protocol
 and reads these tables. Each figure is the percentage of loss removed, against the same trees
-without the code: mean ± standard deviation over split seeds. A figure with no spread is of
-one seed. `accuracy.csv` has every run.
+without the code: mean ± standard deviation over split seeds 0 to 2. A figure with no spread is
+of seed 0. `accuracy.csv` has every run.
 
 ## Unseen codes
 
@@ -80,6 +95,13 @@ one seed. `accuracy.csv` has every run.
 ## Seen codes
 
 {summary(rows, "seen", METHODS, bold=True)}
+
+## Beside scikit-learn, on more seeds
+
+From `--methods hiergraph scikit-learn --seeds 3 4 5 6 7 8 9` as well. The lead is hiergraph's gain
+less scikit-learn's on the same splits. Here ± is the standard error of the mean.
+
+{lead(every_seed)}
 
 ## Controls
 
@@ -102,10 +124,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="*", default=list(CASES), choices=list(CASES))
     parser.add_argument("--methods", nargs="*", default=list(ALL), choices=list(ALL))
-    parser.add_argument("--seeds", nargs="*", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="*", type=int, default=SEEDS)
     arguments = parser.parse_args()
     # Most test rows of a flat code match nothing, by design.
-    warnings.filterwarnings("ignore", ".*no known ancestor|.*only in format")
+    warnings.filterwarnings("ignore", ".*no known ancestor|.*only in format|.*no proper place")
     # Imported now, so that no method's time includes it.
     import hiergraph.graph.infomax  # noqa: F401
 

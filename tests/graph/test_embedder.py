@@ -159,7 +159,7 @@ def test_a_useless_embedding_costs_nothing():
 def test_a_features_type_may_change_after_training():
     table = pd.DataFrame({"kind": pd.Categorical([1, 1, 2, 3]), "size": [1.0, 2.0, 3.0, np.nan]})
     embedder, code = GraphEmbedder(epochs=2).fit(table, list("aabb")), list("aabb")
-    changed = table.astype({"kind": float, "size": "str"})
+    changed = table.astype({"kind": float, "size": "string"})
     pd.testing.assert_frame_equal(embedder.embed(changed, code), embedder.embed(table, code))
     with pytest.raises(ValueError, match="'size' should hold numbers, and has 'n/a'"):
         embedder.embed(table.assign(size="n/a"), code)
