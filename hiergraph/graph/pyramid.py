@@ -18,6 +18,8 @@ from hiergraph.storage import State
 
 _LADDER_STEP, _LADDER_TOP = 4, 1024
 _SILHOUETTE_SAMPLE = 2000
+# Past this many pairs of a point and a centre, k-means is run region by region.
+_MOST_AT_ONCE, _BRANCHES = 20_000_000, 16
 
 
 class KMeansPyramid(BaseEstimator):
@@ -226,10 +228,28 @@ def _kmeans(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints,
     """Each point's cluster, numbered in order of appearance, and the centres."""
     from sklearn.cluster import KMeans
 
-    # Careful seeding costs a pass over the points per cluster; few clusters can afford restarts.
-    careful = size * len(points) < 2e7
-    restarts = 4 if size * len(points) < 1e5 else 1
-    model = KMeans(size, init="k-means++" if careful else "random", n_init=restarts, max_iter=50)
-    model.set_params(random_state=seed).fit(points, sample_weight=weight)
-    cluster, order = pd.factorize(model.labels_)
-    return cluster, model.cluster_centers_[order]
+    work = size * len(points)
+    if work > _MOST_AT_ONCE and size > _BRANCHES**2:
+        labels, centres = _by_region(points, weight, size, seed)
+    else:
+        model = KMeans(size, n_init=4 if work < 1e5 else 1, max_iter=50, random_state=seed)
+        model.fit(points, sample_weight=weight)
+        labels, centres = model.labels_, model.cluster_centers_
+    cluster, order = pd.factorize(labels)
+    return cluster, centres[order]
+
+
+def _by_region(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats]:
+    """Split the points into a few regions, and give each its share of the clusters.
+
+    Plain k-means compares every point with every centre, and both grow with the codes.
+    """
+    region, _ = _kmeans(points, weight, _BRANCHES, seed)
+    room = np.bincount(region[~pd.DataFrame(points).duplicated()]) - 1
+    spare = room.cumsum() * (size - len(room)) // room.sum()
+    labels, centres = np.empty(len(points), np.int64), np.empty((0, points.shape[1]))
+    for number, share in enumerate(1 + np.diff(spare, prepend=0)):
+        inside = region == number
+        cluster, own = _kmeans(points[inside], weight[inside], int(share), seed)
+        labels[inside], centres = len(centres) + cluster, np.vstack([centres, own])
+    return labels, centres

@@ -129,7 +129,8 @@ def report(folder: Path) -> str:
 From `python scripts/benchmarks/scale.py`, on {machine()}. The Parquet files hold {CODES:,} text
 codes on five levels and a binary target. Times are medians of runs that take turns. Every process
 but Spark's has its data segment capped at 2 GB, and Arrow set to the system's allocator, since its
-own reserves 1 GB unused. Spark runs as `local[2]` with its default 1 GB heap. Spark ML's encoder is flat.
+own reserves 1 GB unused. Spark runs as `local[2]` with its default 1 GB heap.
+Spark ML's encoder is flat.
 
 {markdown(pd.DataFrame(rows))}
 

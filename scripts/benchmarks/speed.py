@@ -11,15 +11,12 @@ import pandas as pd
 import polars as pl
 import torch
 from sklearn.preprocessing import QuantileTransformer, TargetEncoder
-from timing import RESULTS, long_tailed, machine, markdown, side_by_side
+from timing import LOANS, RESULTS, SIZES, long_tailed, machine, markdown, side_by_side
 from torch_geometric.nn import DeepGraphInfomax, SAGEConv
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
 from hiergraph.datasets import simulate_loans
 from hiergraph.evaluation.protocol import Trees
-
-LOANS = 688_081
-SIZES = [(2_000, 300), (LOANS, 1_311), (10 * LOANS, 13_110)]
 
 
 def ours() -> BlendEncoder:

@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 RESULTS = Path(__file__).parents[2] / "results"
+# Rows and codes: a small table, the full loan file, and ten times that.
+LOANS = 688_081
+SIZES = [(2_000, 300), (LOANS, 1_311), (10 * LOANS, 13_110)]
 
 
 def long_tailed(n_rows: int, n_codes: int, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:

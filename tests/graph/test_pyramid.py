@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy, KMeansPyramid
@@ -63,3 +64,14 @@ def test_a_new_code_joins_the_cluster_of_codes_like_it():
     assert clusters.loc["new"].tolist() == clusters.loc[largest].tolist()
     assert encoder.transform(twin[:1])["NAICS_level"].item() == 2
     assert encoder.transform(X).equals(before)
+
+
+def test_many_clusters_are_found_region_by_region_and_nearly_as_tight_as_plain_k_means(monkeypatch):
+    monkeypatch.setattr("hiergraph.graph.pyramid._MOST_AT_ONCE", 10_000)
+    points = np.random.default_rng(0).normal(size=(1500, 3)).repeat(2, axis=0)
+    vectors = pd.DataFrame(points, [f"c{i:04}" for i in range(len(points))])
+    clusters = KMeansPyramid([1500, 300], embedder=vectors).fit().clusters()
+    assert clusters.nunique().tolist() == [1500, 300]
+    assert (clusters[1500][::2].to_numpy() == clusters[1500][1::2].to_numpy()).all()
+    spread = ((vectors - vectors.groupby(clusters[300]).transform("mean")) ** 2).sum(axis=None)
+    assert spread < 1.2 * KMeans(300, random_state=0).fit(points).inertia_
