@@ -1,5 +1,7 @@
 """The ``hiergraph`` command. Each command imports its libraries when it runs."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -38,6 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Bad input ends in one line and status 1; warnings become notes."""
     # Stop as on Ctrl-C, so that scratch files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Python would spend a fifth of a short command searching the libraries' objects for garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         said: set[str] = set()
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import duckdb
@@ -69,7 +69,11 @@ def fit_file(
                 )
             frame = source.read(texts)
         if frame is None:
-            values, dropped = _fit_streaming(encoder, source, texts, roles, bool(features))
+            with TemporaryDirectory() as scratch:
+                copy = Path(scratch, "rows.parquet")
+                values, dropped = _fit_streaming(
+                    encoder, source, texts, roles, bool(features), copy
+                )
         else:
             values, dropped = _fit_in_memory(encoder, frame, roles, bool(features))
         if encoder.task == "auto" and encoder.task_ == "multiclass":
@@ -188,23 +192,35 @@ def _fit_in_memory(
 
 
 def _fit_streaming(
-    encoder: BlendEncoder, source: TableFile, texts: Sequence[str], roles: Any, cross: bool
+    encoder: BlendEncoder,
+    source: TableFile,
+    texts: Sequence[str],
+    roles: Any,
+    cross: bool,
+    copy: Path,
 ) -> tuple[Any, int]:
-    """As :func:`_fit_in_memory`."""
-    rows, blank = source.typed(texts), f"{identifier(roles['y'])} IS NULL"
+    """As :func:`_fit_in_memory`. ``copy`` is a scratch file."""
+    rows = _numbered(source, texts) if cross else source.typed(texts)
+    if not source.is_parquet:
+        # A fit scans its rows several times, so text is parsed once, into a compact copy.
+        read = {*texts, *roles.values(), _ROW}
+        columns = (identifier(n) if n in read else f"NULL AS {identifier(n)}" for n in rows.columns)
+        rows.select(", ".join(columns)).write_parquet(str(copy))
+        rows = source.connection.read_parquet(str(copy))
+    blank = f"{identifier(roles['y'])} IS NULL"
     dropped = len(rows.filter(blank))
     if not cross:
         encoder.fit(rows.filter(f"NOT {blank}"), **roles)
         return None, dropped
     key = f"hash({identifier(roles['groups'])}) >> 1" if "groups" in roles else _ROW
-    rows = _numbered(source, texts).select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
+    rows = rows.select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
     labelled = rows.filter(f"NOT {blank}")
     parts = [encoder.fit_transform(labelled, **(roles | {"groups": None}), key=_KEY)]
     parts += [encoder.transform(rows.filter(blank))] if dropped else []
     outputs = _outputs(encoder)
     # A join returns rows in any order. They are put back in place on disk, not sorted in memory.
     with TemporaryFile() as scratch:
-        values = np.memmap(scratch, np.float64, "w+", shape=(len(outputs), len(source.stored)))
+        values = np.memmap(scratch, np.float64, "w+", shape=(len(outputs), len(rows)))
     for part in parts:
         for batch in part.select(", ".join(map(identifier, [_ROW, *outputs]))).to_arrow_reader():
             row, *columns = (column.to_numpy() for column in batch.columns)

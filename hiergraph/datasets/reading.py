@@ -77,7 +77,7 @@ class TableFile:
         self.files = _list_files(self.path)
         self.connection = duckdb.connect()
         self.connection.execute("SET enable_progress_bar = false")
-        self._parquet = self.files[0].suffix.lower() in _PARQUET
+        self.is_parquet = self.files[0].suffix.lower() in _PARQUET
         self._semicolons = False
         self._sheet_types: dict[str, str] = {}
         with self.explaining():
@@ -134,7 +134,7 @@ class TableFile:
             raise ValueError(f"Can't read {str(self.path)!r}: {cause}") from error
 
     def _open(self) -> Relation:
-        if self._parquet:
+        if self.is_parquet:
             self._check_same_columns([pq.read_schema(file).names for file in self.files])
             paths = [glob.escape(str(file)) for file in self.files]
             # Without union_by_name, every file is cast to the types of the first: 1.6 becomes 2.
@@ -200,7 +200,7 @@ class TableFile:
 
     def _without_total(self, columns: str) -> pa.Table:
         """Some columns, less a spreadsheet's closing row of sums: "Total", with gaps."""
-        if self._parquet:
+        if self.is_parquet:
             return self.stored.select(columns).to_arrow_table()
         first, *others = map(trimmed, self.columns)
         gaps = " OR ".join(f"{cell} IS NULL" for cell in others) or "false"

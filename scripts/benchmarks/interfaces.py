@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import TargetEncoder
 from timing import RESULTS, SIZES, long_tailed, machine, markdown, side_by_side
 
@@ -29,6 +30,11 @@ rows.to_csv('peer.csv', index=False)"""
 
 def ours(**settings) -> BlendEncoder:
     return BlendEncoder({"code": Hierarchy.naics()}, **settings)
+
+
+def cluster_each(vectors: pd.DataFrame, sizes: list[int]) -> None:
+    for size in sizes:
+        silhouette_score(vectors, KMeans(size).fit_predict(vectors), sample_size=2000)
 
 
 def encoder_jobs(n_rows: int, n_codes: int, folder: Path):
@@ -64,7 +70,7 @@ def graph_jobs(n_rows: int, n_codes: int, _: Path):
     vectors = embedder.embed(X, "code")
     sizes = [round(len(vectors) * k / 1311) for k in (834, 353, 106, 20)]
     pyramid = KMeansPyramid(sizes, embedder=vectors)
-    yield "`KMeansPyramid.fit`", pyramid.fit, lambda: [KMeans(k).fit(vectors) for k in sizes]
+    yield "`KMeansPyramid.fit`", pyramid.fit, partial(cluster_each, vectors, sizes)
     yield "`Hierarchy.from_table`", partial(Hierarchy.from_table, pyramid.table())
     yield "`EntityEmbedder.fit`", partial(EntityEmbedder("code").fit, X, y)
 
@@ -109,8 +115,8 @@ if __name__ == "__main__":
 
 From `python scripts/benchmarks/interfaces.py`, on {machine()}.
 Median wall time in milliseconds and, where there is a peer, how many times faster that is. The
-encoder's peer is scikit-learn's flat `TargetEncoder`; the pyramid's is `KMeans` on each level; the
-commands' is a script of pandas and `TargetEncoder`. Commands include starting Python.
+encoder's peer is scikit-learn's flat `TargetEncoder`; the pyramid's is `KMeans` and a silhouette a level;
+the commands' is a script of pandas and `TargetEncoder`. Commands include starting Python.
 
 {markdown(pd.DataFrame(table).T.reset_index(names="Work"))}
 """)
