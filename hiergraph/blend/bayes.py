@@ -80,6 +80,12 @@ def gram(tree: Tree, weight: Floats, evidence: Evidence, ratio: Floats, x: Float
     return products - (information * explained) @ information.T
 
 
+def restricted_deviance(evidence: Evidence, residual: float, rows: float) -> float:
+    """-2 log likelihood, up to a constant, given the ``residual`` sum of squares."""
+    precision, _, keep = evidence
+    return (rows - 1) * np.log(residual) - np.log(keep).sum() + np.log(precision[0])
+
+
 def learn_variances(
     tree: Tree, weight: Floats, total: Floats, spread: float, rows: float, active: Floats
 ) -> tuple[Floats, float]:
@@ -101,8 +107,7 @@ def learn_variances(
         explained = (information * keep * ratio)[1:] @ information[1:]
         explained += information[0] ** 2 / precision[0]
         residual = max(float(spread - explained), spread * 1e-12)
-        deviance = (rows - 1) * np.log(residual) - np.log(keep).sum() + np.log(precision[0])
-        return deviance, residual, ratio, evidence
+        return restricted_deviance(evidence, residual, rows), residual, ratio, evidence
 
     ratios = np.full(n_levels, _first_guess(weight, total, spread, rows) / n_levels)
     deviance, residual, ratio, evidence = fit(ratios)

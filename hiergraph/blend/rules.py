@@ -60,6 +60,20 @@ class Rule:
         learned = [bayes.learn_variances(ledger.tree, *output, active) for output in outputs]
         return Variances(*map(np.array, zip(*learned, strict=True)))
 
+    def support(self, ledger: Ledger, variances: Variances) -> float:
+        """Twice the log of the likelihood ratio of these variances to none, over all outputs."""
+        (weights,), (totals,) = ledger.family.net(ledger.sums)
+        spreads, rows = ledger.family.scatter(ledger.sums, ledger.spread)
+        ratios, support = self.node_ratios(ledger, variances), 0.0
+        for i in np.flatnonzero(variances.noise > 0):
+            none, own = (
+                bayes.upward(ledger.tree, weights[i], totals[i], r)
+                for r in (0 * ratios[i], ratios[i])
+            )
+            support += bayes.restricted_deviance(none, spreads[i], rows[i])
+            support -= bayes.restricted_deviance(own, variances.noise[i] * (rows[i] - 1), rows[i])
+        return support
+
     def node_ratios(self, ledger: Ledger, variances: Variances) -> Floats:
         """Shape (n_outputs, n_nodes): each node's variance over the noise."""
         return variances.ratios.take(ledger.tree.depth - 1, axis=1) * self.active(ledger)

@@ -21,6 +21,8 @@ _LARGEST_HIDDEN = 0.05
 # Rows are spread over this many choices of hidden codes. With one, a model would learn how new
 # codes behave from the luck of a few.
 _DRAWS = 8
+# With fewer rows than this, finding no effect says little.
+_ROWS_TO_JUDGE = 500
 _NO_ROWS = (
     "Cross-fitting needs rows in at least two folds, and one fold holds them all "
     "(one sample, one group or one fold label). Give more of them, or call fit."
@@ -91,7 +93,8 @@ class CrossFit:
     Two things make these values better lessons for a model that also sees other columns. ``hide``
     is the share of codes that are treated as new, so that the model meets new codes. ``jitter``
     adds noise, in standard errors, so that it can't tell codes and folds apart by their exact
-    values and learn those by heart.
+    values and learn those by heart. With ``jitter``, a code that shows no effect gets one value
+    throughout, since trees would fit its noise however small that is.
     """
 
     def __init__(
@@ -106,6 +109,7 @@ class CrossFit:
         if not self.others.sums["count"].any(axis=-1).all():
             raise ValueError(_NO_ROWS)
         self.encoding, self.rng, self.hide, self.jitter = encoding, rng, hide, jitter
+        self.idle = bool(jitter) and _shows_no_effect(encoding)
 
     def at(self, cells: Ints) -> Floats:
         """Shape (n_columns, len(cells)), for positions among the flattened folds and nodes."""
@@ -127,14 +131,33 @@ class CrossFit:
 
     def _from(self, ledger: Ledger, cells: Ints) -> Floats:
         blend, value = self.encoding.blend(ledger)
+        as_value = self.encoding.recipe.output == "value"
+        if self.idle:
+            # The mean of all rows is the same for each, so it tells none of them its target.
+            mean = ledger.family.raw((self.encoding.ledger if as_value else ledger).sums).mean
+            value = np.broadcast_to(mean, value.shape)
+            blend = blend._replace(value=value)
         columns = self.encoding.columns(ledger, blend, value).values()
         values = np.array([column.ravel() for column in columns]).take(cells, axis=1)
-        if self.jitter and blend.variance is not None and self.encoding.recipe.output == "value":
+        if self.jitter and as_value and not self.idle and blend.variance is not None:
             spread = self.jitter * np.sqrt(blend.variance) * (ledger.sums["count"] > 0)
             spread = spread.swapaxes(0, 1).reshape(spread.shape[1], -1).take(cells, axis=1)
             own = values[: len(spread)]
             own[:] = ledger.family.near(own, own + spread * self.rng.standard_normal(own.shape))
         return values
+
+
+def _shows_no_effect(encoding: Encoding) -> bool:
+    """Whether the level variances are such as chance gives, and the graph has no weight."""
+    ledger, variances = encoding.ledger, encoding.variances
+    if (
+        variances is None
+        or np.any(encoding.strength)
+        or ledger.sums["count"].sum() < _ROWS_TO_JUDGE
+    ):
+        return False
+    # Chance gives each output about 1, and seldom 6 more in all.
+    return encoding.recipe.rule.support(ledger, variances) < len(variances.noise) + 6
 
 
 def _without_past(encoding: Encoding) -> Floats:

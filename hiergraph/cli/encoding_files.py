@@ -204,8 +204,8 @@ def _fit_streaming(
     if not source.is_parquet:
         # A fit scans its rows several times, so text is parsed once, into a compact copy.
         read = {*texts, *roles.values(), _ROW}
-        columns = (identifier(n) if n in read else f"NULL AS {identifier(n)}" for n in rows.columns)
-        rows.select(", ".join(columns)).write_parquet(str(copy))
+        kept = (identifier(n) if n in read else f"NULL AS {identifier(n)}" for n in rows.columns)
+        rows.select(", ".join(kept)).write_parquet(str(copy))
         rows = source.connection.read_parquet(str(copy))
     blank = f"{identifier(roles['y'])} IS NULL"
     dropped = len(rows.filter(blank))

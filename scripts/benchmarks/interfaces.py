@@ -115,8 +115,9 @@ if __name__ == "__main__":
 
 From `python scripts/benchmarks/interfaces.py`, on {machine()}.
 Median wall time in milliseconds and, where there is a peer, how many times faster that is. The
-encoder's peer is scikit-learn's flat `TargetEncoder`; the pyramid's is `KMeans` and a silhouette a level;
-the commands' is a script of pandas and `TargetEncoder`. Commands include starting Python.
+encoder's peer is scikit-learn's flat `TargetEncoder`; the pyramid's is `KMeans` and a silhouette
+for each level; the commands' is a script of pandas and `TargetEncoder`. Commands include starting
+Python.
 
 {markdown(pd.DataFrame(table).T.reset_index(names="Work"))}
 """)

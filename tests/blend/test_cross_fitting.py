@@ -80,13 +80,27 @@ def test_splits_that_would_leak_are_refused(cv, groups, message):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"predictors": []}, {"blend": "sigmoid"}, {"embedder": GraphEmbedder(epochs=5)}],
+    [
+        {"jitter": 0},
+        {"predictors": []},
+        {"blend": "sigmoid"},
+        {"embedder": GraphEmbedder(epochs=5), "jitter": 0},
+    ],
 )
 def test_values_are_uncorrelated_with_a_noise_target(settings):
     rows = simulate_loans(20_000, 5000).X
     noise = np.random.default_rng(3).integers(2, size=len(rows))
     found = BlendEncoder(NAICS, **settings).fit_transform(rows, noise)["NAICS"]
     assert abs(np.corrcoef(found, noise)[0, 1]) < 0.03
+
+
+@pytest.mark.parametrize("output", ["value", "effect"])
+@pytest.mark.parametrize("task", ["binary", "regression", "count"])
+def test_a_code_without_effect_gives_a_model_no_noise_to_fit(task, output):
+    noise = np.random.default_rng(0).permutation(y)
+    found = encoded(noise, task=task, output=output)
+    assert np.ptp(found) == 0 and found[0] == pytest.approx(y.mean() if output == "value" else 0)
+    assert np.ptp(encoded(y, task=task, output=output)) > 0.1
 
 
 def test_a_seed_fixes_the_result_and_leaves_global_state_alone():

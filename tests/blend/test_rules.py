@@ -161,3 +161,21 @@ def test_ninety_percent_intervals_cover_seen_and_unseen_codes(task):
     found = encoder.fit(code[train].to_frame(), y[train]).transform(truth.index.to_frame())
     covered = (found["NAICS"] - truth).abs() < 1.645 * found["NAICS_se"]
     assert 0.85 < covered[held_out].mean() < 0.95 and 0.85 < covered[~held_out].mean() < 0.95
+
+
+def test_support_for_the_variances_is_a_dense_likelihood_ratio():
+    rng = np.random.default_rng(0)
+    code = rng.integers(20, size=400)
+    y = rng.normal(0, 0.4, 20)[code] + rng.normal(size=400)
+    encoding = BlendEncoder("c").fit(codes(*code), y).encodings_["c"]
+
+    def deviance(ratio):
+        covariance = np.eye(400) + ratio * (code == code[:, None])
+        precision = np.linalg.inv(covariance)
+        residual = y @ precision @ y - (precision @ y).sum() ** 2 / precision.sum()
+        return 399 * np.log(residual) + np.linalg.slogdet(covariance)[1] + np.log(precision.sum())
+
+    found = encoding.recipe.rule.support(encoding.ledger, encoding.variances)
+    assert found == pytest.approx(
+        deviance(0) - deviance(encoding.variances.ratios.item()), rel=0.01
+    )
