@@ -62,8 +62,12 @@ def on_spark(path: str) -> list[float]:
     # Spark ML takes category numbers. A cast spares it the pass of a StringIndexer.
     numbered = rows.selectExpr("CAST(code AS INT) AS code", "CAST(y AS DOUBLE) AS y")
     peer = TargetEncoder(inputCol="code", outputCol="value", labelCol="y", targetType="binary")
-    bare = rows.groupBy("code").agg({"y": "sum", "*": "count"})
-    return side_by_side(lambda: fit(rows), bare.toArrow, lambda: peer.fit(numbered), rounds=1)
+
+    def bare():
+        # Built anew each time: a Spark frame that has run reuses its shuffle.
+        return rows.groupBy("code").agg({"y": "sum", "*": "count"}).toArrow()
+
+    return side_by_side(lambda: fit(rows), bare, lambda: peer.fit(numbered), rounds=1)
 
 
 def by_commands(path: str) -> list[float]:
@@ -142,7 +146,7 @@ From 100,000 to 800,000 codes in 10 million rows, each further code adds {nodes:
 {seconds * 1e6:.1f} µs.
 
 By extension, a billion rows and ten million codes on this machine would take about \
-{(10 * duckdb_seconds + 1e7 * seconds) / 60:.0f} minutes on DuckDB and \
+{10 * duckdb_seconds + 1e7 * seconds:.0f} s on DuckDB and \
 {1e7 * memory / 1e9:.0f} GB of memory, and save to
 {1e7 * saved / 1e6:.0f} MB. That size has not been run.
 """

@@ -1,0 +1,48 @@
+"""The manual's examples and links, and the direction of imports."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A part may import those on earlier lines.
+LAYERS = [
+    ["frames", "outputs"],
+    ["storage", "hierarchy"],
+    ["predictors", "datasets"],
+    ["blend", "graph"],
+    ["series", "evaluation"],
+    ["forecast"],
+    ["loading"],
+    ["cli"],
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for block in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_imports_run_one_way():
+    layer = {part: number for number, parts in enumerate(LAYERS) for part in parts}
+    for file in (ROOT / "hiergraph").rglob("*.py"):
+        own = file.relative_to(ROOT / "hiergraph").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text())):
+            if own in layer and isinstance(node, ast.ImportFrom):
+                package, _, rest = node.module.partition(".")
+                other = rest.partition(".")[0]
+                if package == "hiergraph" and other not in ("", own):
+                    assert layer[other] < layer[own], f"{file.name} imports {node.module}"
