@@ -133,7 +133,9 @@ def test_too_deep_a_hierarchy_is_refused(run, command):
 def test_a_terminated_process_leaves_earlier_outputs_and_no_scratch():
     Path("out").mkdir()
     Path("out/metrics.csv").write_text("earlier")
-    command = [sys.executable, "-m", "hiergraph", *COMMANDS["evaluate"].format("clean.csv").split()]
+    # Not `python -m`, which loses its exit status if the signal lands in a library's exec().
+    program = Path(sys.executable).with_name("hiergraph")
+    command = [program, *COMMANDS["evaluate"].format("clean.csv").split()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while not list(Path("out").glob(".hiergraph-*")) and process.poll() is None:
             time.sleep(0.01)
