@@ -58,11 +58,12 @@ def fit_file(
         used: list[str] = []
         leaks: list[str] = []
         if predictors != []:
-            sample = _sample(source, texts) if frame is None else frame
+            n_rows = len(source.stored if frame is None else frame)
+            sample = _sample(source, texts, n_rows) if frame is None else frame
             used, leaks = _choose(sample, encoder.task, specs, roles, predictors, exclude)
         encoder.set_params(predictors=used)
         if frame is None and used:
-            if len(source.stored) * len(source.columns) > MOST_CELLS:
+            if n_rows * len(source.columns) > MOST_CELLS:
                 raise ValueError(
                     f"Netting out {', '.join(used)} needs the table in memory, and it has more "
                     f"than {MOST_CELLS:,} cells. Pass --predictors none, or --offset COLUMN."
@@ -139,10 +140,10 @@ def _check_varies(source: TableFile, names: Sequence[str], subject: str) -> None
         )
 
 
-def _sample(source: TableFile, texts: Sequence[str]) -> pd.DataFrame:
+def _sample(source: TableFile, texts: Sequence[str], n_rows: int) -> pd.DataFrame:
     """Rows from all through the file: its first ones may be of one month, code or outcome."""
     # Drawn by a hash, since a fixed step could keep time with a repeating pattern of rows.
-    step = max(len(source.stored) // _SCREENING_ROWS, 1)
+    step = max(n_rows // _SCREENING_ROWS, 1)
     rows = _numbered(source, texts).filter(f"hash({_ROW}) % {step} = 0")
     return whole_numbers(rows.select(f"* EXCLUDE ({_ROW})").df())
 
@@ -160,11 +161,11 @@ def _choose(
     exclude: Sequence[str],
 ) -> tuple[list[str], list[str]]:
     """The predictors, and the columns that give the target away, which would net out any effect."""
-    from hiergraph.evaluation.screening import Outcome, Placement, choose_predictors, leak
+    from hiergraph.evaluation.screening import Outcome, choose_predictors, leak, read_levels
 
     frame = frame.dropna(subset=roles["y"])
     outcome = Outcome.of(frame[roles["y"]], task)
-    codes = [Placement.of(frame, spec.column, spec.hierarchy) for spec in specs]
+    codes = [read_levels(frame, spec.column, spec.hierarchy) for spec in specs]
     reserved = [*(name for spec in specs for name in spec.columns), *roles.values()]
     choice = choose_predictors(frame, reserved, named, exclude, codes, outcome)
     for line in choice.notes():

@@ -13,7 +13,8 @@ from hiergraph.blend.target import read_target
 from hiergraph.evaluation.network import Network
 from hiergraph.evaluation.protocol import one_hot
 from hiergraph.frames import column_names, eager, generator, has_names, paired, with_floats, wrap
-from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.rows import group_rows
 from hiergraph.predictors import usable_predictors
 
 _VALIDATION = 0.15
@@ -86,11 +87,10 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
 
         matchers, nodes = {}, []
         for name in codes:
-            read = Hierarchy().read(frame, name)
-            tree, node = Tree.build(read.paths)
-            labelled = np.arange(len(tree)) > 0
-            matchers[name] = Matcher(name, Hierarchy(), read.spellings, tree, labelled)
-            nodes.append(node[read.index])
+            grouped = group_rows(frame, name, Hierarchy())
+            labelled = np.arange(len(grouped.tree)) > 0
+            matchers[name] = Matcher(name, Hierarchy(), grouped.spellings, grouped.tree, labelled)
+            nodes.append(grouped.node)
         roles = [y] if isinstance(y, str) else []
         if self.predictors is None:
             others = (name for name in frame.columns if name not in (*codes, *roles))

@@ -9,7 +9,7 @@ from hiergraph import Hierarchy, KMeansPyramid
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.problem import Problem
-from hiergraph.evaluation.screening import Placement, choose_predictors
+from hiergraph.evaluation.screening import choose_predictors, read_levels
 
 
 def learn_pyramid(
@@ -33,7 +33,7 @@ def learn_pyramid(
     codes = table[code].dropna().astype(str).value_counts().to_frame("rows")
     if target is None:
         reserved = [*getattr(hierarchy, "columns", ()), code]
-        placed = [Placement.of(table, code, hierarchy)]
+        placed = [read_levels(table, code, hierarchy)]
         choice, measure = choose_predictors(table, reserved, predictors, exclude, placed, None), ""
         notes = [*choice.notes(), "No target is named: make sure that no predictor is an outcome."]
     else:

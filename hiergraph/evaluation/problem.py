@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,9 +13,10 @@ import pyarrow as pa
 from hiergraph.blend.target import Target
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import TOP_LEVEL
-from hiergraph.evaluation.screening import Choice, Outcome, Placement, choose_predictors
+from hiergraph.evaluation.screening import Choice, Outcome, choose_predictors, row_levels
 from hiergraph.frames import Ints, eager, examples
 from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.text import TEXT, loose
 
 MOST_CLASSES = 50
@@ -84,7 +86,8 @@ class Problem:
             raise ValueError(f"Only {len(frame)} row(s) have both a {code!r} and a {target!r}.")
         task, classes, y = _read_target(frame[target], task)
 
-        tree, node = Placement.of(frame, code, hierarchy)
+        grouped = group_rows(nw.from_native(frame), code, hierarchy)
+        tree, node = grouped.tree, grouped.node
         if (n_codes := len(np.unique(node))) < _FEWEST_CODES or len(frame) < _FEWEST_ROWS:
             raise ValueError(
                 f"Column {code!r} has {n_codes} distinct code(s), such as "
@@ -100,7 +103,7 @@ class Problem:
     ) -> "Problem":
         """With the ``named`` columns as predictors, or else all that pass the screen."""
         own = [*self.hierarchy.columns, self.code]
-        codes = [Placement(self.tree, self.node)]
+        codes = [self.levels]
         outcome = Outcome(Target(self.task, self.classes), self.y)
         choice = choose_predictors(self.X, [*own, self.target], named, exclude, codes, outcome)
         return replace(self, X=self.X[own + choice.used], choice=choice)
@@ -138,7 +141,7 @@ class Problem:
 
     @cached_property
     def levels(self) -> list[Ints]:
-        return Placement(self.tree, self.node).levels
+        return row_levels(self.tree, self.node)
 
     @cached_property
     def codes(self) -> pd.DataFrame:

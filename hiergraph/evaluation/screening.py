@@ -15,6 +15,7 @@ from hiergraph.datasets.targets import check_inferred_classes, naming_target
 from hiergraph.evaluation.protocol import MOST_CATEGORIES, is_quantity, row_loss
 from hiergraph.frames import Ints, examples
 from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.rows import group_rows
 from hiergraph.predictors import determines, usable_predictors
 
 # The share of the loss that one column must remove, alone, to look like a leak. For a class, 0.35
@@ -45,23 +46,16 @@ class Outcome(NamedTuple):
         return cls(target, pd.factorize(np.asarray(y), sort=True)[0])
 
 
-class Placement(NamedTuple):
-    """The tree of a column's codes, and each row's node in it."""
+def row_levels(tree: Tree, node: Ints) -> list[Ints]:
+    """Each row's node on every level, the code itself last. A short path repeats its end."""
+    lineage = np.maximum.accumulate(tree.lineage(np.arange(len(tree))))
+    return [level[node] for level in lineage]
 
-    tree: Tree
-    node: Ints
 
-    @classmethod
-    def of(cls, frame: pd.DataFrame, code: str, hierarchy: Hierarchy | None) -> "Placement":
-        read = (hierarchy or Hierarchy()).read(nw.from_native(frame), code)
-        tree, nodes = Tree.build(read.paths)
-        return cls(tree, nodes[read.index])
-
-    @property
-    def levels(self) -> list[Ints]:
-        """Each row's node on every level, the code itself last. A short path repeats its end."""
-        lineage = np.maximum.accumulate(self.tree.lineage(np.arange(len(self.tree))))
-        return [level[self.node] for level in lineage]
+def read_levels(frame: pd.DataFrame, code: str, hierarchy: Hierarchy | None) -> list[Ints]:
+    """The :func:`row_levels` of a column of codes."""
+    rows = group_rows(nw.from_native(frame), code, hierarchy or Hierarchy())
+    return row_levels(rows.tree, rows.node)
 
 
 @dataclass
@@ -87,14 +81,16 @@ def choose_predictors(
     reserved: Sequence[str],
     named: Sequence[str] | None,
     exclude: Sequence[str],
-    codes: Sequence[Placement],
+    codes: Sequence[list[Ints]],
     outcome: Outcome | None,
 ) -> Choice:
-    """The ``named`` columns, or else all but the ``reserved``, the unusable and the doubtful."""
-    trees = [code.levels for code in codes]
+    """The ``named`` columns, or else all but the ``reserved``, the unusable and the doubtful.
+
+    ``codes`` holds the :func:`row_levels` of each code column.
+    """
 
     def doubt(column: pd.Series) -> str | None:
-        relations = (_relation_to_code(column, levels) for levels in trees)
+        relations = (_relation_to_code(column, levels) for levels in codes)
         return next(filter(None, relations), None) or (leak(column, outcome) if outcome else None)
 
     excluded = [match_column(name, frame.columns) for name in exclude]

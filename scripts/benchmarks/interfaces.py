@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import TargetEncoder
-from timing import RESULTS, SIZES, long_tailed, machine, markdown, side_by_side
+from timing import RESULTS, SIZES, long_tailed, machine, markdown, ours, side_by_side
 
 import hiergraph
 from hiergraph import BlendEncoder, EntityEmbedder, GraphEmbedder, Hierarchy, KMeansPyramid
@@ -26,10 +26,6 @@ READ = "rows = pd.read_csv('{}', engine='pyarrow', dtype={{'code': str}})\n"
 FIT = "pickle.dump(sk.TargetEncoder().fit(rows[['code']], rows['y']), open('peer', 'wb'))"
 APPLY = """rows['code'] = pickle.load(open('peer', 'rb')).transform(rows[['code']])
 rows.to_csv('peer.csv', index=False)"""
-
-
-def ours(**settings) -> BlendEncoder:
-    return BlendEncoder({"code": Hierarchy.naics()}, **settings)
 
 
 def cluster_each(vectors: pd.DataFrame, sizes: list[int]) -> None:

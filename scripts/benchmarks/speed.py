@@ -11,16 +11,12 @@ import pandas as pd
 import polars as pl
 import torch
 from sklearn.preprocessing import QuantileTransformer, TargetEncoder
-from timing import LOANS, RESULTS, SIZES, long_tailed, machine, markdown, side_by_side
+from timing import LOANS, RESULTS, SIZES, long_tailed, machine, markdown, ours, side_by_side
 from torch_geometric.nn import DeepGraphInfomax, SAGEConv
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
 from hiergraph.datasets import simulate_loans
 from hiergraph.evaluation.protocol import Trees
-
-
-def ours() -> BlendEncoder:
-    return BlendEncoder({"code": Hierarchy.naics()})
 
 
 def row(work, peer, goal, own_job, peer_job):

@@ -9,10 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hiergraph import BlendEncoder, Hierarchy
+
 RESULTS = Path(__file__).parents[2] / "results"
 # Rows and codes: a small table, the full loan file, and ten times that.
 LOANS = 688_081
 SIZES = [(2_000, 300), (LOANS, 1_311), (10 * LOANS, 13_110)]
+
+
+def ours(**settings) -> BlendEncoder:
+    return BlendEncoder({"code": Hierarchy.naics()}, **settings)
 
 
 def long_tailed(n_rows: int, n_codes: int, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
