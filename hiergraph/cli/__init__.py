@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from hiergraph.cli.demo import demo
 from hiergraph.cli.encode import apply, fit, sql
 from hiergraph.cli.evaluate import evaluate
 from hiergraph.cli.forecast import forecast
+from hiergraph.cli.signals import stopping_on_signals
 
 app = typer.Typer(
     add_completion=False,
@@ -38,8 +38,6 @@ def _about() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Bad input ends in one line and status 1; warnings become notes."""
-    # Stop as on Ctrl-C, so that scratch files are removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Python would spend a fifth of a short command searching the libraries' objects for garbage.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -55,12 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Notices addressed to the authors of libraries are of no use to the user of a command.
         warnings.simplefilter("ignore", FutureWarning)
         try:
-            app(arguments, prog_name="hiergraph")
+            with stopping_on_signals():
+                app(arguments, prog_name="hiergraph")
         except (ValueError, TypeError, OSError, MemoryError) as error:
             say(f"Error: {' '.join(str(error).split()) or type(error).__name__}")
             sys.exit(1)
-        except RuntimeError as error:
-            # This is how DuckDB reports Ctrl-C.
-            if str(error) != "Query interrupted":
-                raise
-            sys.exit(130)

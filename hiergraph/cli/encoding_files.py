@@ -256,7 +256,7 @@ def _write(
         outputs, pa.float64()
     )
     schema = pa.schema([(name, kinds[name]) for name in order])
-    failures: list[BaseException] = []
+    failures: list[Exception] = []
 
     def batches() -> Iterator[pa.RecordBatch]:
         row = 0
@@ -267,7 +267,7 @@ def _write(
                 columns |= dict(zip(outputs, new, strict=True))
                 yield pa.record_batch([columns[name] for name in order], schema)
                 row += len(batch)
-        except (Exception, KeyboardInterrupt) as error:
+        except Exception as error:
             failures.append(error)
             raise
 
@@ -275,7 +275,7 @@ def _write(
         stream = pa.RecordBatchReader.from_batches(schema, batches())
         write_table(duckdb.connect().from_arrow(stream), out)
     except (duckdb.Error, OSError) as error:
-        # DuckDB would report our error, or Ctrl-C, as its own, with a traceback for its message.
+        # DuckDB would report our error as its own, with a traceback for its message.
         raise (failures[0] if failures else error) from None
 
 

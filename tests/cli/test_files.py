@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -145,13 +146,29 @@ def test_a_terminated_process_leaves_earlier_outputs_and_no_scratch():
     assert [file.read_text() for file in Path("out").iterdir()] == ["earlier"]
 
 
-def test_ctrl_c_in_the_middle_of_a_stream_is_no_error_of_the_file(run, monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_in_the_middle_of_a_stream_is_no_error_of_the_file(run, monkeypatch, number):
     def interrupted(*_):
-        raise KeyboardInterrupt
+        signal.raise_signal(number)
+        raise OSError("what a library made of the interrupt")
 
     monkeypatch.setattr(BlendEncoder, "transform", interrupted)
-    status, _, error = run(COMMANDS["apply"].format("clean.csv"))
-    assert status == 130 and "Error" not in error and not list(Path("out").iterdir())
+    assert run(COMMANDS["apply"].format("clean.csv")) == (130, "", "")
+    assert not list(Path("out").iterdir())
+
+
+def test_a_signal_that_a_library_drops_still_stops_the_command(run, monkeypatch):
+    def deaf(*_, **__):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
+        for _ in range(1000):
+            time.sleep(0.01)
+        ran_on.append(True)
+
+    ran_on = []
+    monkeypatch.setattr(BlendEncoder, "fit", deaf)
+    assert run(COMMANDS["fit"].format("clean.csv"))[0] == 130
+    assert not ran_on and not list(Path("out").iterdir())
 
 
 def test_a_name_taken_by_a_folder_stops_all_files_from_moving_in():
