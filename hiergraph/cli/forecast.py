@@ -7,12 +7,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from hiergraph.cli.console import note, say
-from hiergraph.cli.options import CODE_HELP, Decimal, Encoding, File, Seed, parse_code, split_names
+from hiergraph.cli.options import (
+    CODE_HELP,
+    Decimal,
+    Encoding,
+    File,
+    Seed,
+    check_outputs,
+    parse_code,
+    split_names,
+)
 from hiergraph.outputs import staged_file
 
 if TYPE_CHECKING:
@@ -23,12 +32,10 @@ if TYPE_CHECKING:
 # The name of the id column that is made from several columns, or from none.
 _SERIES = "(series)"
 Names = list[str] | None
-_REMEDIES = {
-    r"Convert it.*format='(.*)'.*": r"Give --date-format \1.",
-    r"Convert it.*format=.*": "Give --date-format, as in %d/%m/%Y.",
-    r"(Convert it|Pass).*utc=True.*": "Name their local zone, as in --timezone Europe/Berlin.",
-    r"holidays=(.*), or pass your own.*": r"--holidays \1.",
-}
+_FORMAT_REMEDY = "Give --date-format, as in %d/%m/%Y."
+_ZONE_REMEDY = "Name their local zone, as in --timezone Europe/Berlin."
+# Arguments of the library that are options of the same name, as in fill='zero'.
+_ARGUMENT = re.compile(r"\b(fill|merge|label|freq|model|device|holidays)=(?:'([\w:-]+)')?")
 
 
 def forecast(
@@ -70,9 +77,7 @@ def forecast(
 
     if bool(known) != bool(future):
         raise ValueError("--known and --future go together: the columns, and their coming values.")
-    paths = [path.resolve() for path in (file, future, out, plot, save) if path]
-    if len(set(paths)) < len(paths):
-        raise ValueError("One file is named twice. Give each input and output its own.")
+    check_outputs([file, future], [out, plot, save])
     source = TableFile(file, decimal=decimal, encoding=encoding)
 
     def columns(option: Names) -> list[str]:
@@ -198,8 +203,7 @@ def _times(cells: pd.Series, date_format: str | None, timezone: str | None) -> p
     def parse(some: pd.Series, utc: bool) -> pd.Series:
         return pd.to_datetime(some, format=date_format or "ISO8601", errors="coerce", utc=utc)
 
-    with _in_options():
-        times = parse(cells, utc=bool(timezone))
+    times = parse(cells, utc=True)
     if len(bad := cells[times.isna()]):
         form = f"--date-format {date_format}" if date_format else "the form 2024-03-31"
         raise ValueError(
@@ -207,7 +211,10 @@ def _times(cells: pd.Series, date_format: str | None, timezone: str | None) -> p
             "cell, or give its --date-format."
         )
     if not timezone:
-        return times
+        try:
+            return parse(cells, utc=False)
+        except ValueError:
+            raise ValueError(f"Column {cells.name!r} mixes UTC offsets. {_ZONE_REMEDY}") from None
     if parse(cells[:1], utc=False).dt.tz is None:
         raise ValueError(
             f"Column {cells.name!r} has no UTC offsets, so its times are taken as local already. "
@@ -228,16 +235,14 @@ def _levels(option: str | None) -> list[float]:
 
 @contextmanager
 def _in_options() -> Iterator[None]:
-    """Reword a remedy that names Python arguments, so that it names this command's options."""
+    """Give the library's remedies as this command's options."""
+    from hiergraph.series.clock import UnreadableTimes
+
     try:
         yield
+    except UnreadableTimes as error:
+        remedy = f"Give --date-format {error.form}." if error.form else _FORMAT_REMEDY
+        raise ValueError(f"{error.fault} {_ZONE_REMEDY if error.zones else remedy}") from error
     except ValueError as error:
-        text = str(error)
-        for python, command in _REMEDIES.items():
-            text = re.sub(python, command, text)
-        text = re.sub(r"\b(fill|merge|label|freq|model|device)=(?:'(\w+)')?", _option, text)
+        text = _ARGUMENT.sub(lambda found: f"--{found[1]} {found[2] or ''}".strip(), str(error))
         raise ValueError(text) from error
-
-
-def _option(found: re.Match[Any]) -> str:
-    return f"--{found[1]} {found[2] or ''}".strip()

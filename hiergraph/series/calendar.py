@@ -289,7 +289,7 @@ def _public_holidays(calendar: Any, years: Sequence[int]) -> dict[str, list[Any]
         except NotImplementedError as error:
             raise ValueError(
                 f"holidays={calendar!r} is not a known country or subdivision. Use an ISO code "
-                "such as 'US' or 'DE-BY', or pass your own dates as events=."
+                "such as 'US' or 'DE-BY'."
             ) from error
     elif isinstance(calendar, holidays.HolidayBase):
         calendar = deepcopy(calendar)  # A look-up adds years to a calendar.

@@ -31,6 +31,19 @@ _ALIASES = {
 _ELAPSED_YEARS = range(1850, 2141)
 
 
+class UnreadableTimes(ValueError):
+    """Times that need converting: from a format (``form``, if known), or from mixed ``zones``."""
+
+    def __init__(self, fault: str, form: str | None = None, zones: bool = False) -> None:
+        super().__init__(fault, form, zones)
+        self.fault, self.form, self.zones = fault, form, zones
+
+    def __str__(self) -> str:
+        form = repr(self.form) if self.form else "..."
+        ending = "utc=True).dt.tz_convert(zone)" if self.zones else f"format={form})"
+        return f"{self.fault} Convert it first: pandas.to_datetime(column, {ending}."
+
+
 @dataclass(frozen=True)
 class Frequency:
     """The length of one step: ``n`` times a unit. Where steps fall is read from the data."""
@@ -202,14 +215,13 @@ def _parse(found: pd.Index, name: str) -> pd.Index:
         if any(getattr(value, "tzinfo", None) for value in found[stamps.isna()]):
             raise ValueError
     except ValueError as error:
-        raise ValueError(
-            f"Column {name!r} mixes time zones or UTC offsets, from {found[0]!r} on. Convert it "
-            "first: pandas.to_datetime(column, utc=True).dt.tz_convert(zone)."
+        raise UnreadableTimes(
+            f"Column {name!r} mixes time zones or UTC offsets, from {found[0]!r} on.", zones=True
         ) from error
     if stamps.hasnans:
-        raise ValueError(
+        raise UnreadableTimes(
             f"Column {name!r} holds {found[stamps.isna()][:3].tolist()}, which are not dates in "
-            "the form 2024-03-31. Convert it first: pandas.to_datetime(column, format=...)."
+            "the form 2024-03-31."
         )
     return stamps
 
@@ -226,9 +238,8 @@ def _refuse_packed_dates(numbers: pd.Index, name: str, *, counted: bool) -> None
             and (first < last or not counted)
             and not pd.to_datetime(numbers.astype(str), format=form, errors="coerce").hasnans
         ):
-            raise ValueError(
-                f"Column {name!r} holds dates written as numbers, such as {numbers[0]}. Convert "
-                f"it first: pandas.to_datetime(column, format={form!r})."
+            raise UnreadableTimes(
+                f"Column {name!r} holds dates written as numbers, such as {numbers[0]}.", form
             )
     if 1900 <= first < last < 2200 and (numbers % 100).isin(range(1, 54)).all():
         raise ValueError(

@@ -112,10 +112,11 @@ def test_file_without_ids_is_one_series(sales, run):
         (["gaps.csv", *NAMES], "'01 / a' on 2024-01-02. Pass --fill zero"),
         (["sales.csv", *NAMES, "--static", "price"], "'price' is declared static"),
         (["sales.csv", *NAMES, "--timezone", "UTC"], "no UTC offsets"),
-        (["sales.csv", *NAMES, "--holidays", "XX"], "--holidays 'XX'"),
+        (["sales.csv", *NAMES, "--holidays", "XX"], "--holidays XX is not"),
         (["sales.csv", *NAMES, "--known", "price"], "--future"),
         (["sales.csv", *NAMES, "--quantiles", "low"], "--quantiles"),
         (["sales.csv", *NAMES, "--save", "sales.csv"], "named twice"),
+        ([".", *NAMES], "would join the folder"),
         (["sales.csv", *NAMES, "--plot", "f.doc"], "doc"),
     ],
 )
