@@ -54,7 +54,11 @@ def load_table(path: Path, settings: dict[str, Any]) -> Loaded:
 def _load(path: Path, settings: dict[str, Any]) -> Loaded:
     from hiergraph.datasets import TableFile, load_sba, read_titles
 
-    file = TableFile(path, **{k: settings[k] for k in ("decimal", "encoding") if k in settings})
+    having = options.code_names([settings["code"]])
+    if "target" in settings and "loader" not in settings:
+        having.append(settings["target"])
+    reading = {key: settings[key] for key in ("decimal", "encoding") if key in settings}
+    file = TableFile(path, having=having, **reading)
     titles = read_titles(settings["titles"]) if "titles" in settings else None
     if "loader" in settings:
         table, dropped = load_sba(file)

@@ -46,12 +46,13 @@ def fit(
     With no predictors to net out, the files may be larger than memory.
     """
     from hiergraph import BlendEncoder, GraphEmbedder
-    from hiergraph.cli.encoding_files import fit_file
+    from hiergraph.cli.fitting import fit_file
     from hiergraph.datasets import TableFile
     from hiergraph.frames import examples
 
     options.check_outputs([file], [out, features])
-    source = TableFile(file, decimal=decimal, encoding=encoding)
+    having = [*options.code_names(code), target]
+    source = TableFile(file, decimal=decimal, encoding=encoding, having=having)
     specs = [options.parse_code(option, source.columns) for option in code]
     if len({spec.column for spec in specs}) < len(specs):
         raise ValueError("One column is given to --code twice. Give it one hierarchy.")
@@ -92,11 +93,13 @@ def apply(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Encode another file. The other columns and the order of the rows stay as they are."""
-    from hiergraph.cli.encoding_files import apply_file
+    from hiergraph.cli.applying import apply_file
     from hiergraph.datasets import TableFile
 
     options.check_outputs([model, file], [out])
-    apply_file(_load(model), TableFile(file, decimal=decimal, encoding=encoding), out, observe)
+    encoder = _load(model)
+    source = TableFile(file, decimal=decimal, encoding=encoding, having=encoder.encodings_)
+    apply_file(encoder, source, out, observe)
     say(f"Wrote {out}.")
 
 

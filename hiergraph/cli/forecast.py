@@ -78,7 +78,7 @@ def forecast(
     if bool(known) != bool(future):
         raise ValueError("--known and --future go together: the columns, and their coming values.")
     check_outputs([file, future], [out, plot, save])
-    source = TableFile(file, decimal=decimal, encoding=encoding)
+    source = TableFile(file, decimal=decimal, encoding=encoding, having=[time, target])
 
     def columns(option: Names) -> list[str]:
         return [source.column(name) for name in split_names(option) or []]
@@ -106,7 +106,7 @@ def forecast(
     if future:
         ancestors = [a for spec in specs if spec.column in columns(known) for a in spec.ancestors]
         coming = _read(
-            TableFile(future, decimal=decimal, encoding=encoding),
+            TableFile(future, decimal=decimal, encoding=encoding, having=columns(known)),
             [*keys, time, *columns(known), *ancestors],
             text + [name for name in panel if panel[name].dtype.kind == "O" and name != time],
             keys,

@@ -64,6 +64,13 @@ def parse_code(option: str, columns: Iterable[str]) -> CodeSpec:
     return CodeSpec.parse(option, columns)
 
 
+def code_names(options: Iterable[str]) -> list[str]:
+    """The columns that ``--code`` options name, before a file's own are known."""
+    from hiergraph.datasets.code_spec import CodeSpec
+
+    return [CodeSpec.column_in(option) for option in options]
+
+
 def split_names(options: Iterable[str] | None) -> list[str] | None:
     """The names in a repeatable, comma-separated option; ``None`` if it was not given."""
     if options is None:

@@ -42,6 +42,11 @@ class CodeSpec:
         """The columns to read as text."""
         return [*self.ancestors, self.column]
 
+    @staticmethod
+    def column_in(text: str) -> str:
+        """The name that ``COLUMN[:spec]`` starts with."""
+        return _KEYWORD.split(text)[0]
+
     @classmethod
     def parse(cls, text: str, columns: Iterable[str]) -> "CodeSpec":
         """Read ``COLUMN[:spec]``, matching the names in it to ``columns``."""
@@ -84,7 +89,7 @@ def _prefixes(text: str, lengths: str, width: str | None = None, ignore: str = "
 
 
 def _table(path: str, child: str = "child", parent: str = "parent") -> Hierarchy:
-    file = TableFile(path)
+    file = TableFile(path, having=[child, parent])
     child, parent = file.column(child), file.column(parent)
     edges = file.read(text=[child, parent], columns=[child, parent])
     return Hierarchy.from_table(edges, child=child, parent=parent)

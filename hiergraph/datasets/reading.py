@@ -2,9 +2,8 @@
 
 import glob
 import re
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from zipfile import BadZipFile
@@ -19,30 +18,27 @@ from hiergraph.datasets.cells import (
     conversion,
     find_formats,
     identifier,
-    literal,
     trimmed,
     whole_numbers,
 )
+from hiergraph.datasets.delimited import read_delimited
+from hiergraph.datasets.grids import named, select
 from hiergraph.datasets.names import match_column
+from hiergraph.datasets.workbooks import read_workbook
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".txt", ".gz")
 _ENCODINGS = ("utf-8", "utf-16", "latin-1")
-_SHEET_TYPES = {
-    **dict.fromkeys(["integer", "floating", "mixed-integer-float"], "DOUBLE"),
-    **{"datetime": "TIMESTAMP", "boolean": "BOOLEAN"},
-}
 _UNREADABLE = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowInvalid, BadZipFile)
-_HEADER_WITHIN = 50
 _TYPING_ROWS = 50_000
 
 
 class TableFile:
     """A table in a file, or in a folder of files with the same columns, read lazily.
 
-    The separator and the header row are found in the file, and empty rows are skipped. CSV and
-    Parquet stream through DuckDB and may be larger than memory; a workbook's first sheet is loaded.
+    The separator and the header row are found in the file. Empty rows and a closing row of sums are
+    skipped. CSV and Parquet stream through DuckDB and may be larger than memory; a sheet is loaded.
 
     Parameters
     ----------
@@ -51,6 +47,8 @@ class TableFile:
     decimal : {".", ","}, optional
         The decimal mark. Needed only where the file leaves it open, as with ``1.234`` alone.
     encoding : {"utf-8", "utf-16", "latin-1"}, default="utf-8"
+    having : iterable of str, optional
+        Names of columns. Of several sheets, the first that has them is read.
 
     Attributes
     ----------
@@ -64,7 +62,12 @@ class TableFile:
     """
 
     def __init__(
-        self, path: str | PathLike[str], *, decimal: str | None = None, encoding: str = "utf-8"
+        self,
+        path: str | PathLike[str],
+        *,
+        decimal: str | None = None,
+        encoding: str = "utf-8",
+        having: Iterable[str] = (),
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
@@ -76,12 +79,15 @@ class TableFile:
         self.path, self.decimal, self.encoding = Path(path), decimal, encoding
         self.files = _list_files(self.path)
         self.connection = duckdb.connect()
-        self.connection.execute("SET enable_progress_bar = false")
+        # The cache would keep in memory all that has been read of a Parquet file.
+        self.connection.execute(
+            "SET enable_progress_bar = false; SET enable_external_file_cache = false"
+        )
         self.is_parquet = self.files[0].suffix.lower() in _PARQUET
         self._semicolons = False
         self._sheet_types: dict[str, str] = {}
         with self.explaining():
-            self.stored = self._open()
+            self.stored = self._open(list(having))
             if not self.stored.limit(1).fetchall():
                 raise ValueError(f"{str(self.path)!r} has a header but no rows.")
         self.columns: list[str] = self.stored.columns
@@ -92,7 +98,7 @@ class TableFile:
 
     def cells(self) -> Relation:
         """Every cell as text without outer spaces; a blank is NULL."""
-        return _select(self.stored, {name: trimmed(name) for name in self.columns})
+        return select(self.stored, {name: trimmed(name) for name in self.columns})
 
     def typed(self, text: Iterable[str] = ()) -> Relation:
         """The table with numbers as DOUBLE and ISO dates as TIMESTAMP; ``text`` columns stay text.
@@ -102,21 +108,21 @@ class TableFile:
         """
         with self.explaining():
             first = self.stored.limit(_TYPING_ROWS).to_arrow_table()
-            return _select(self.stored, self._conversions(first, text))
+            return select(self.stored, self._conversions(first, text))
 
     def with_sheet_types(self, text: Iterable[str] = ()) -> Relation:
         """``stored``, but a workbook's numbers, dates and booleans are such, except in ``text``."""
         sql = {name: identifier(name) for name in self.columns}
         for name in self._sheet_types.keys() - set(text):
             sql[name] = f"CAST({identifier(name)} AS {self._sheet_types[name]})"
-        return _select(self.stored, sql)
+        return select(self.stored, sql)
 
     def read(self, text: Iterable[str] = (), columns: Iterable[str] | None = None) -> pd.DataFrame:
         """The table, or some ``columns``, in memory. Types are judged on all rows."""
         names = self.columns if columns is None else dict.fromkeys(map(self.column, columns))
         with self.explaining():
-            rows = self._without_total(", ".join(map(identifier, names)))
-            typed = _select(self.connection.from_arrow(rows), self._conversions(rows, text))
+            rows = self.stored.select(", ".join(map(identifier, names))).to_arrow_table()
+            typed = select(self.connection.from_arrow(rows), self._conversions(rows, text))
             return whole_numbers(typed.to_arrow_table().to_pandas(date_as_object=False))
 
     @contextmanager
@@ -133,7 +139,7 @@ class TableFile:
                 cause = "it has mixed line ends or an unclosed quote. Save it again as CSV."
             raise ValueError(f"Can't read {str(self.path)!r}: {cause}") from error
 
-    def _open(self) -> Relation:
+    def _open(self, having: list[str]) -> Relation:
         if self.is_parquet:
             self._check_same_columns([pq.read_schema(file).names for file in self.files])
             paths = [glob.escape(str(file)) for file in self.files]
@@ -141,8 +147,8 @@ class TableFile:
             rows = self.connection.read_parquet(
                 paths, hive_partitioning=self.path.is_dir(), union_by_name=True
             )
-            return _named(rows, rows.columns)
-        parts = [self._open_sheet(file) for file in self.files]
+            return named(rows, rows.columns)
+        parts = [self._open_sheet(file, having) for file in self.files]
         self._check_same_columns([part.columns for part in parts])
         if len(parts) == 1:
             return parts[0]
@@ -159,57 +165,14 @@ class TableFile:
                     "Keep only files with the same columns in the folder."
                 )
 
-    def _open_sheet(self, file: Path) -> Relation:
+    def _open_sheet(self, file: Path, having: list[str]) -> Relation:
         """The rows under the header of a workbook or of delimited text."""
-        if file.suffix.lower() not in _WORKBOOKS:
-            return _under_header(self._read_delimited(file), file)
-        sheet = pd.read_excel(file, header=None, dtype=object, na_filter=False, engine="openpyxl")
-        if sheet.empty:
-            raise ValueError(f"The first sheet of {str(file)!r} is empty.")
-        sheet = sheet.mask(sheet.map(lambda cell: cell == "")).dropna(how="all")
-        grid = pa.Table.from_pandas(sheet.astype("string"), preserve_index=False)
-        rows = _under_header(self.connection.from_arrow(grid), file)
-        for name, (_, cells) in zip(rows.columns, sheet.tail(len(rows)).items(), strict=True):
-            if kind := _SHEET_TYPES.get(pd.api.types.infer_dtype(cells)):
-                self._sheet_types[name] = kind
+        if file.suffix.lower() in _WORKBOOKS:
+            rows, self._sheet_types = read_workbook(self.connection, file, having)
+        else:
+            rows, separator = read_delimited(self.connection, file, self.encoding)
+            self._semicolons |= separator == ";"
         return rows
-
-    def _read_delimited(self, file: Path) -> Relation:
-        """All lines as rows of text, titles and header included."""
-        source = (
-            f"{literal(glob.escape(str(file)))}, encoding={literal(self.encoding)}, header=false, "
-            "all_varchar=true, quote='\"', escape='\"', comment='', hive_partitioning=false"
-        )
-        # A strict look gets past titles, and a lenient one past stray lines among the rows.
-        looks: list[tuple[int, str]] = []
-        for lenient in (True, False):
-            sniff = f"sniff_csv({source}, ignore_errors={lenient})"
-            with suppress(duckdb.InvalidInputException) if looks else nullcontext():
-                looks += self.connection.sql(
-                    f"SELECT len(Columns), Delimiter FROM {sniff}"
-                ).fetchall()
-        width, separator = max(looks, key=lambda look: look[0])
-        self._semicolons |= separator == ";"
-        columns = {f"c{i}": "VARCHAR" for i in range(width)}
-        # Left to itself DuckDB drops any first rows that differ in width from the later ones.
-        # It pads them only on one thread, since cells may hold line breaks.
-        return self.connection.sql(
-            f"FROM read_csv({source}, sep={literal(separator)}, columns={columns}, "
-            f"auto_detect=false, null_padding=true, parallel=false, allow_quoted_nulls={width > 1})"
-        )
-
-    def _without_total(self, columns: str) -> pa.Table:
-        """Some columns, less a spreadsheet's closing row of sums: "Total", with gaps."""
-        if self.is_parquet:
-            return self.stored.select(columns).to_arrow_table()
-        first, *others = map(trimmed, self.columns)
-        gaps = " OR ".join(f"{cell} IS NULL" for cell in others) or "false"
-        total = f"regexp_full_match(lower({first}), '(grand )?totals?:?') AND ({gaps})"
-        rows = self.stored.select(f"CASE WHEN {total} THEN {first} END, {columns}").to_arrow_table()
-        if label := rows.column(0)[-1].as_py():
-            warnings.warn(f"The last row, {label!r}, is left out as a row of sums.", stacklevel=3)
-            rows = rows.slice(0, len(rows) - 1)
-        return rows.remove_column(0)
 
     def _conversions(self, rows: pa.Table, text: Iterable[str]) -> dict[str, str]:
         codes = {self.column(name) for name in text}
@@ -254,7 +217,8 @@ def read_table(
     or a mark such as ``NA``. The columns named in ``text`` stay text, so that codes keep their
     zeros. See :class:`TableFile` for the other arguments.
     """
-    return TableFile(path, decimal=decimal, encoding=encoding).read(text)
+    text = list(text)
+    return TableFile(path, decimal=decimal, encoding=encoding, having=text).read(text)
 
 
 def _list_files(path: Path) -> list[Path]:
@@ -276,39 +240,6 @@ def _list_files(path: Path) -> list[Path]:
     if len({file.suffix.lower() in _PARQUET for file in files}) != 1:
         raise ValueError(f"The folder {str(path)!r} must hold either CSV or Parquet files.")
     return files
-
-
-def _under_header(grid: Relation, file: Path) -> Relation:
-    """The filled rows below the header, under its names."""
-    filled = f"coalesce({', '.join(map(trimmed, grid.columns))}) IS NOT NULL"
-    if len(grid.columns) == 1:
-        # In a lone column, "" is how a blank cell is told from an empty line.
-        filled += f" OR {identifier(grid.columns[0])} = ''"
-    grid = grid.filter(filled)
-    top = [[(c or "").strip() for c in row] for row in grid.limit(_HEADER_WITHIN).fetchall()]
-    if not top:
-        raise ValueError(f"{str(file)!r} is empty.")
-    header = _header_row(top)
-    return _named(grid.limit(2**62, offset=header + 1), top[header])
-
-
-def _header_row(top: list[list[str]]) -> int:
-    """The first row that is more than half as full as the fullest; titles are narrower."""
-    # The first cell counts as filled: pandas leaves the name of its index blank.
-    filled = [1 + sum(map(bool, row[1:])) for row in top]
-    return next(i for i, count in enumerate(filled) if count > max(filled) / 2)
-
-
-def _named(rows: Relation, header: list[str]) -> Relation:
-    names = [name.strip() or f"column{i + 1}" for i, name in enumerate(header)]
-    folded = [name.lower() for name in names]
-    if repeated := [name for name in names if folded.count(name.lower()) > 1]:
-        raise ValueError(f"The header repeats the names {repeated}. Give each column its own.")
-    return _select(rows, dict(zip(names, map(identifier, rows.columns), strict=True)))
-
-
-def _select(rows: Relation, sql: dict[str, str]) -> Relation:
-    return rows.select(", ".join(f"{value} AS {identifier(name)}" for name, value in sql.items()))
 
 
 def _distinct(rows: Relation, name: str) -> pd.Series:

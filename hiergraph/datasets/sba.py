@@ -22,7 +22,7 @@ def load_sba(file: str | PathLike[str] | TableFile) -> tuple[pd.DataFrame, dict[
     dropped : dict
         The number of rows left out for each reason; a row counts under the first that applies.
     """
-    file = file if isinstance(file, TableFile) else TableFile(file)
+    file = file if isinstance(file, TableFile) else TableFile(file, having=_TEXT)
     raw = file.read(text=_TEXT, columns=_TEXT + _NUMBERS).set_axis(_TEXT + _NUMBERS, axis=1)
     # The public file has a fiscal year "1976A".
     year = raw["ApprovalFY"].str.extract(r"^(\d{4})", expand=False).astype(float)

@@ -12,13 +12,11 @@ from hiergraph.frames import examples
 
 @contextmanager
 def naming_target(name: str) -> Iterator[None]:
-    """Make the errors that speak of ``y`` speak of the column."""
+    """Tell, in any error of the block, which column is the ``y`` that it may speak of."""
     try:
         yield
     except ValueError as error:
-        if not str(error).startswith("y "):
-            raise
-        raise ValueError(f"The target {name!r}{str(error).removeprefix('y')}") from error
+        raise ValueError(f"With the target {name!r} as y: {error}") from error
 
 
 def check_inferred_classes(name: str, classes: Sequence[Any]) -> None:

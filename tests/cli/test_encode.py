@@ -9,7 +9,7 @@ from openpyxl import load_workbook
 
 import hiergraph
 from hiergraph import BlendEncoder, Hierarchy
-from hiergraph.cli import encoding_files
+from hiergraph.cli import applying, fitting
 from hiergraph.datasets import simulate_loans, write_table
 
 loans = simulate_loans(1500, 60).loans
@@ -77,8 +77,8 @@ def test_the_ancestors_of_every_code_are_kept_from_netting(run):
 
 
 def test_a_large_file_is_screened_all_through(run, monkeypatch):
-    monkeypatch.setattr(encoding_files, "STREAM_ABOVE", 100)
-    monkeypatch.setattr(encoding_files, "_SCREENING_ROWS", 500)
+    monkeypatch.setattr(fitting, "STREAM_ABOVE", 100)
+    monkeypatch.setattr(fitting, "_SCREENING_ROWS", 500)
     loans.sort_values(["default", "urban"]).assign(id=range(1500)).to_csv("train.csv", index=False)
     run(FIT)
     assert hiergraph.load("model").predictors_ == list(loans.columns[1:-1])
@@ -86,7 +86,7 @@ def test_a_large_file_is_screened_all_through(run, monkeypatch):
 
 @pytest.mark.parametrize("stream_above", [2, 100])
 def test_rows_without_a_target_are_counted_and_get_plain_values(run, monkeypatch, stream_above):
-    monkeypatch.setattr(encoding_files, "STREAM_ABOVE", stream_above)
+    monkeypatch.setattr(fitting, "STREAM_ABOVE", stream_above)
     Path("t.csv").write_text("code,y\na,\n" + "a,1\nb,0\n" * 10 + "b,\n")
     notes = run("fit t.csv --target y --code code --blend m-estimate --out m --features f.csv")[2]
     assert "Dropped 2 row(s) from the fit: no y" in notes
@@ -123,9 +123,9 @@ def test_observe_moves_new_codes(run):
 @pytest.mark.parametrize("groups", ["", "--groups customer"])
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_large_folder_is_streamed_in_order(run, tmp_path, monkeypatch, kind, groups):
-    monkeypatch.setattr(encoding_files, "STREAM_ABOVE", 100)
-    monkeypatch.setattr(encoding_files, "_BATCH_ROWS", 128)
-    monkeypatch.setattr(encoding_files, "MOST_CELLS", 1000)
+    monkeypatch.setattr(fitting, "STREAM_ABOVE", 100)
+    monkeypatch.setattr(applying, "_BATCH_ROWS", 128)
+    monkeypatch.setattr(fitting, "MOST_CELLS", 1000)
     (tmp_path / "parts").mkdir()
     rows = loans.assign(customer="c" + loans["NAICS"])
     for part in range(3):

@@ -97,7 +97,7 @@ FAULTS = {
     "stray label": (CLEAN.assign(y=["x"] * 2 + [0, 1] * 39), "'x'", ["evaluate", "build", "fit"]),
     "many classes": (
         pd.concat([CLEAN] * 3).assign(y=[f"c{i}" for i in range(240)]),
-        "'y' has more than 200",
+        "target 'y' as y: y has more than 200",
         ["evaluate", "build", "fit"],
     ),
 }

@@ -1,22 +1,19 @@
-"""Fit an encoder on files, and stream files through one."""
+"""Fit an encoder on files: in memory, or in DuckDB if they are large."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-import duckdb
-import narwhals as nw
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+from duckdb import DuckDBPyRelation as Relation
 
 from hiergraph import BlendEncoder
-from hiergraph.blend.layout import Layout
+from hiergraph.cli.applying import fingerprint, output_names, write_encoded
 from hiergraph.cli.console import note
-from hiergraph.datasets import TableFile, write_table
+from hiergraph.datasets import TableFile
 from hiergraph.datasets.cells import identifier, literal, trimmed, whole_numbers
 from hiergraph.datasets.code_spec import CodeSpec
 from hiergraph.datasets.targets import check_inferred_classes, naming_target
@@ -25,8 +22,8 @@ from hiergraph.datasets.targets import check_inferred_classes, naming_target
 STREAM_ABOVE = 1_000_000
 MOST_CELLS = 200_000_000
 _SCREENING_ROWS = 100_000
-_BATCH_ROWS = 250_000
-_ROW, _KEY = "_hiergraph_row", "_hiergraph_key"
+_PEEK_ROWS, _FEW_VALUES = 10_000, 50
+_ROW, _KEY, _REPEATS = "_hiergraph_row", "_hiergraph_key", "_hiergraph_repeats"
 
 
 def fit_file(
@@ -49,7 +46,7 @@ def fit_file(
     reads = encoder.embedder or (encoder.blend == "bayes" and "offset" not in roles)
     if not reads or (predictors is None and set(source.columns) <= {*codes, *roles.values()}):
         predictors = []
-    with source.explaining(), naming_target(target):
+    with source.explaining():
         _check_varies(source, [target], f"The target {target!r}")
         for spec in specs:
             _check_varies(source, spec.columns, f"The code {spec.column!r}")
@@ -69,62 +66,31 @@ def fit_file(
                     f"than {MOST_CELLS:,} cells. Pass --predictors none, or --offset COLUMN."
                 )
             frame = source.read(texts)
-        if frame is None:
-            with TemporaryDirectory() as scratch:
-                copy = Path(scratch, "rows.parquet")
-                values, dropped = _fit_streaming(
-                    encoder, source, texts, roles, bool(features), copy
-                )
-        else:
-            values, dropped = _fit_in_memory(encoder, frame, roles, bool(features))
+        with naming_target(target), TemporaryDirectory() as scratch:
+            copy = Path(scratch, "rows.parquet")
+            if frame is not None:
+                values, dropped = _fit_in_memory(encoder, frame, roles, bool(features))
+            elif features:
+                values, dropped = _cross_fit_streaming(encoder, source, texts, roles, copy)
+            else:
+                dropped = _fit_streaming(encoder, source, texts, roles, copy)
         if encoder.task == "auto" and encoder.task_ == "multiclass":
             check_inferred_classes(target, np.asarray(encoder.classes_).tolist())
         if dropped:
             note(f"Dropped {dropped:,} row(s) from the fit: no {target}.")
         if features:
             names = {name: name for name in source.columns}
-            _write(
-                encoder, source, names, lambda _, row: values[:, row:], features, values.shape[1]
-            )
+            write_encoded(encoder, source, names, lambda _, row: values[:, row:], features)
     # A file to score need not have the columns that were known only after the outcome.
     outcomes = [*leaks, *(name for role, name in roles.items() if role != "groups")]
     _record_source(encoder, source, outcomes)
 
 
-def apply_file(encoder: BlendEncoder, source: TableFile, out: Path, observe: bool) -> None:
-    """Write ``source`` with its codes encoded."""
-    sizes = {size for size, _ in encoder.setup_.files}
-    for file in source.files:
-        if file.stat().st_size in sizes and _fingerprint(file) in encoder.setup_.files:
-            raise ValueError(
-                f"The encoder was fitted on {file.name!r}, so each value would hold its row's own "
-                "target: a leak. Get the training rows' values from `hiergraph fit --features OUT`."
-            )
-    encodings = encoder.encodings_
-    codes = [name for column, e in encodings.items() for name in (*e.hierarchy.columns, column)]
-    names = {source.column(name): name for name in codes}
-    if observe:
-        read = names | {source.column(name): name for name in encoder.predictors_}
-        rows = nw.from_native(source.typed(names)).select(list(read)).rename(read)
-        with source.explaining():
-            encoder.observe(rows.to_native())
-
-    def values(batch: pa.Table, _: int) -> Any:
-        # A look-up reads the codes alone, so the file need not have the other training columns.
-        columns = dict.fromkeys(getattr(encoder, "feature_names_in_", ()), pa.nulls(len(batch)))
-        columns |= {ours: batch[theirs] for theirs, ours in names.items()}
-        encoded = encoder.transform(pa.table(columns))
-        return np.vstack([encoded[name].to_numpy() for name in _outputs(encoder)])
-
-    with source.explaining():
-        _write(encoder, source, {theirs: ours for ours, theirs in names.items()}, values, out)
-
-
 def _record_source(encoder: BlendEncoder, source: TableFile, outcomes: Sequence[str]) -> None:
     """Save which files were fitted on, and which of their columns later tables may lack."""
-    needed, layout = set(source.columns) - set(outcomes), encoder.setup_.layout
-    layout = replace(layout, optional=[name for name in layout.columns if name not in needed])
-    files = [_fingerprint(file) for file in source.files]
+    optional = [name for name in source.columns if name in outcomes]
+    layout = replace(encoder.setup_.layout, columns=source.columns, optional=optional)
+    files = [fingerprint(file) for file in source.files]
     encoder.setup_ = replace(encoder.setup_, layout=layout, files=files)
 
 
@@ -148,7 +114,7 @@ def _sample(source: TableFile, texts: Sequence[str], n_rows: int) -> pd.DataFram
     return whole_numbers(rows.select(f"* EXCLUDE ({_ROW})").df())
 
 
-def _numbered(source: TableFile, texts: Sequence[str]) -> duckdb.DuckDBPyRelation:
+def _numbered(source: TableFile, texts: Sequence[str]) -> Relation:
     return source.typed(texts).select(f"*, row_number() OVER () - 1 AS {_ROW}")
 
 
@@ -173,10 +139,6 @@ def _choose(
     return choice.used, [name for name in choice.left_out if leak(frame[name], outcome)]
 
 
-def _outputs(encoder: BlendEncoder) -> list[str]:
-    return [name + suffix for name, e in encoder.encodings_.items() for suffix in e.suffixes]
-
-
 def _fit_in_memory(
     encoder: BlendEncoder, frame: pd.DataFrame, roles: Any, cross: bool
 ) -> tuple[Any, int]:
@@ -188,37 +150,60 @@ def _fit_in_memory(
         return None, int(blank.sum())
     parts = [encoder.fit_transform(labelled, **roles)]
     parts += [encoder.transform(frame[blank])] if blank.any() else []
-    encoded = pd.concat([part[_outputs(encoder)] for part in parts]).sort_index()
+    encoded = pd.concat([part[output_names(encoder)] for part in parts]).sort_index()
     return encoded.to_numpy().T, int(blank.sum())
 
 
+def _parsed_once(
+    source: TableFile, rows: Relation, read: Collection[str], copy: Path, counted: bool = False
+) -> Relation:
+    """A fit scans its rows several times, so the columns it will ``read`` go to a compact ``copy``.
+
+    If they are ``counted``, equal rows become one, with their number in ``_REPEATS``.
+    """
+    kept = ", ".join(
+        identifier(n) if n in read else f"NULL AS {identifier(n)}" for n in rows.columns
+    )
+    if counted:
+        rows = rows.aggregate(f"{kept}, count(*) AS {_REPEATS}", ", ".join(map(identifier, read)))
+    elif source.is_parquet:
+        return rows
+    else:
+        rows = rows.select(kept)
+    rows.write_parquet(str(copy))
+    return source.connection.read_parquet(str(copy))
+
+
 def _fit_streaming(
-    encoder: BlendEncoder,
-    source: TableFile,
-    texts: Sequence[str],
-    roles: Any,
-    cross: bool,
-    copy: Path,
+    encoder: BlendEncoder, source: TableFile, texts: Sequence[str], roles: Any, copy: Path
+) -> int:
+    """The number of rows without a target. ``copy`` is a scratch file."""
+    rows, target = source.typed(texts), identifier(roles["y"])
+    # A code has few different rows if the target is a class, and a weight counts as repeats.
+    counted = (
+        list(roles) == ["y"]
+        and len(rows.select(target).limit(_PEEK_ROWS).distinct()) <= _FEW_VALUES
+    )
+    rows = _parsed_once(source, rows, [*texts, *roles.values()], copy, counted)
+    weights = {"sample_weight": _REPEATS} if counted else {}
+    encoder.fit(rows.filter(f"{target} IS NOT NULL"), **roles, **weights)
+    blank = rows.filter(f"{target} IS NULL").sum(_REPEATS if counted else "1")
+    return int(blank.fetchall()[0][0] or 0)
+
+
+def _cross_fit_streaming(
+    encoder: BlendEncoder, source: TableFile, texts: Sequence[str], roles: Any, copy: Path
 ) -> tuple[Any, int]:
-    """As :func:`_fit_in_memory`. ``copy`` is a scratch file."""
-    rows = _numbered(source, texts) if cross else source.typed(texts)
-    if not source.is_parquet:
-        # A fit scans its rows several times, so text is parsed once, into a compact copy.
-        read = {*texts, *roles.values(), _ROW}
-        kept = (identifier(n) if n in read else f"NULL AS {identifier(n)}" for n in rows.columns)
-        rows.select(", ".join(kept)).write_parquet(str(copy))
-        rows = source.connection.read_parquet(str(copy))
+    """Every row's values, and the number of rows without a target."""
+    rows = _parsed_once(source, _numbered(source, texts), [*texts, *roles.values(), _ROW], copy)
     blank = f"{identifier(roles['y'])} IS NULL"
     dropped = len(rows.filter(blank))
-    if not cross:
-        encoder.fit(rows.filter(f"NOT {blank}"), **roles)
-        return None, dropped
     key = f"hash({identifier(roles['groups'])}) >> 1" if "groups" in roles else _ROW
     rows = rows.select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
     labelled = rows.filter(f"NOT {blank}")
     parts = [encoder.fit_transform(labelled, **(roles | {"groups": None}), key=_KEY)]
     parts += [encoder.transform(rows.filter(blank))] if dropped else []
-    outputs = _outputs(encoder)
+    outputs = output_names(encoder)
     # A join returns rows in any order. They are put back in place on disk, not sorted in memory.
     with TemporaryFile() as scratch:
         values = np.memmap(scratch, np.float64, "w+", shape=(len(outputs), len(rows)))
@@ -227,58 +212,3 @@ def _fit_streaming(
             row, *columns = (column.to_numpy() for column in batch.columns)
             values[:, row] = columns
     return values, dropped
-
-
-def _write(
-    encoder: BlendEncoder,
-    source: TableFile,
-    spelt: dict[str, str],
-    values: Callable[[pa.Table, int], Any],
-    out: Path,
-    n_rows: int = 2**62,
-) -> None:
-    """Stream the file's rows to ``out``, with ``values(batch, first row)`` for its code columns.
-
-    ``spelt`` gives the file's spelling of each of the encoder's columns.
-    """
-    encodings, outputs = encoder.encodings_, _outputs(encoder)
-    suffixes = {name: encoding.suffixes for name, encoding in encodings.items()}
-    consumed = [spelt[name] for e in encodings.values() for name in e.hierarchy.columns]
-    renamed = {spelt[name]: name for name in encodings}
-    order = Layout([renamed.get(c, c) for c in source.columns], consumed, (), True).outputs(
-        suffixes
-    )
-    rows = source.stored
-    if out.suffix.lower() == ".xlsx":
-        rows = source.with_sheet_types(text=[*consumed, *renamed])
-    reader = rows.limit(n_rows).to_arrow_reader(_BATCH_ROWS)
-    kinds = {field.name: field.type for field in reader.schema} | dict.fromkeys(
-        outputs, pa.float64()
-    )
-    schema = pa.schema([(name, kinds[name]) for name in order])
-    failures: list[Exception] = []
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        row = 0
-        try:
-            for batch in reader:
-                new = values(pa.Table.from_batches([batch]), row)[:, : len(batch)]
-                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                columns |= dict(zip(outputs, new, strict=True))
-                yield pa.record_batch([columns[name] for name in order], schema)
-                row += len(batch)
-        except Exception as error:
-            failures.append(error)
-            raise
-
-    try:
-        stream = pa.RecordBatchReader.from_batches(schema, batches())
-        write_table(duckdb.connect().from_arrow(stream), out)
-    except (duckdb.Error, OSError) as error:
-        # DuckDB would report our error as its own, with a traceback for its message.
-        raise (failures[0] if failures else error) from None
-
-
-def _fingerprint(file: Path) -> tuple[int, str]:
-    with file.open("rb") as content:
-        return file.stat().st_size, hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,0 +1,107 @@
+"""Finding the table in a file: its sheet, its closing row, and the same rows however it is read."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hiergraph
+from hiergraph.cli import fitting
+from hiergraph.datasets import TableFile, delimited, read_table
+
+ROWS = pd.DataFrame({"code": ["a", "b"] * 10, "amount": np.arange(20) % 3 + 1.5, "y": [1, 0] * 10})
+TEXT = ROWS.to_csv(index=False)
+FIT = "fit {} --target y --code code --blend m-estimate --out model --features f.csv"
+
+
+def workbook(**sheets):
+    with pd.ExcelWriter("book.xlsx") as book:
+        for name, cells in sheets.items():
+            pd.DataFrame(cells).to_excel(book, sheet_name=name, index=False, header=cells is ROWS)
+    return "book.xlsx"
+
+
+COVERS = {
+    "empty": [],
+    "title": [["Loans, 2024"]],
+    "notes": [["Notes"], ["Amounts are in dollars."]],
+    "facts": [["Author", "Ada"], ["Date", "2024-01-31"]],
+    "dictionary": [["code", "The industry"], ["y", "Whether it failed"]],
+}
+
+
+@pytest.mark.parametrize("cover", COVERS)
+def test_the_sheet_with_the_named_columns_is_read(run, cover):
+    status, _, notes = run(FIT.format(workbook(Cover=COVERS[cover], Data=ROWS)))
+    assert status == 0 and "sheet" not in notes
+    assert hiergraph.load("model").transform(ROWS)["code"].tolist() == [0.75, 0.25] * 10
+
+
+def test_without_names_the_first_table_is_read_and_rivals_are_named(run):
+    with pytest.warns(UserWarning, match=r"'Old' is read, and not \['New'\]"):
+        table = read_table(workbook(Notes=COVERS["notes"], Old=ROWS, New=ROWS))
+    pd.testing.assert_frame_equal(table, ROWS)
+
+
+def test_a_column_on_no_sheet_is_an_error_naming_the_sheets(run):
+    file = workbook(Cover=COVERS["facts"], Data=ROWS)
+    status, _, error = run(FIT.format(file).replace("--code code", "--code cod"))
+    assert status == 1 and "['Cover', 'Data']" in error and "nearest names are ['code'" in error
+
+
+@pytest.mark.parametrize("stream_above", [2, 100])
+@pytest.mark.parametrize("closing", ["Total,,10\n", "TOTAL:,49,10\n\nSource: us\n"])
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_a_row_of_sums_is_left_out_whole_or_streamed(run, monkeypatch, stream_above, closing, name):
+    monkeypatch.setattr(fitting, "STREAM_ABOVE", stream_above)
+    content = (TEXT + closing).encode()
+    Path(name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    assert "row of sums" in run(FIT.format(name))[2]
+    Path("new.csv").write_text(TEXT + closing + "\n")
+    assert "row of sums" in run("apply model new.csv --out o.csv")[2]
+    assert pd.read_csv("o.csv")["code"].tolist() == [0.75, 0.25] * 10
+    assert len(pd.read_csv("f.csv")) == 20
+
+
+@pytest.mark.parametrize("rows", ["Total,,1\nTotal,,0\n", "Total,2.5,1\n", "Total,,1\na,1,1\n"])
+def test_a_code_called_total_stays(run, rows):
+    Path("t.csv").write_text(TEXT + rows)
+    assert len(read_table("t.csv")) == 20 + rows.count("\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT + "\n,,\n  \nshort\n",
+        "\ufeff" + TEXT.replace("\n", "\r\n").replace("b,", '"b, ""x""",'),
+        "Loans\n" + TEXT,
+        "\n" + TEXT,
+        TEXT * 3 + '"two\nlines",1,1\nshort\n',
+    ],
+    ids=["ragged", "quoted", "title", "blank first line", "line break"],
+)
+def test_a_large_file_has_the_rows_of_a_small_one(run, monkeypatch, text):
+    Path("t.csv").write_bytes(text.encode())
+    expected = TableFile("t.csv").stored.fetchall()
+    monkeypatch.setattr(delimited, "_PARALLEL_ABOVE", 0)
+    assert TableFile("t.csv").stored.fetchall() == expected
+
+
+@pytest.mark.parametrize("values", [["no", "yes"], ["a", "b", "c"], range(9), np.arange(99) / 7])
+def test_a_streamed_fit_is_the_fit_in_memory(run, monkeypatch, values):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"code": rng.integers(10, 40, 400), "note": "x"})
+    rows["y"] = pd.Series(
+        np.array(values)[(rows["code"] + rng.integers(2, size=400)) % len(values)]
+    )
+    rows.assign(y=rows["y"].mask(rows.index < 90)).to_csv("t.csv", index=False)
+    encoders = []
+    for stream_above in (2, 1000):
+        monkeypatch.setattr(fitting, "STREAM_ABOVE", stream_above)
+        notes = run("fit t.csv --target y --code code:prefixes=1 --predictors none --out model")[2]
+        assert "Dropped 90 row(s)" in notes
+        encoders.append(hiergraph.load("model"))
+    pd.testing.assert_frame_equal(*(encoder.transform(rows) for encoder in encoders))
+    assert encoders[0].feature_names_in_.tolist() == list(rows)
