@@ -96,7 +96,8 @@ def write_encoded(
 
     try:
         stream = pa.RecordBatchReader.from_batches(schema, batches())
-        write_table(duckdb.connect().from_arrow(stream), out)
+        # Several threads would keep rows in memory to write them in order.
+        write_table(duckdb.connect(config={"threads": 1}).from_arrow(stream), out)
     except (duckdb.Error, OSError) as error:
         # DuckDB would report our error as its own, with a traceback for its message.
         raise (failures[0] if failures else error) from None
