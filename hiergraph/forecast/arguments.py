@@ -103,8 +103,11 @@ def check_arguments(arguments: State) -> None:
         )
 
 
-def arguments_to_state(arguments: State) -> State:
-    """Plain values. The device is left out: it belongs to a machine, not to a model."""
+def arguments_to_state(arguments: State, trained: Mapping[str, Hierarchy]) -> State:
+    """Plain values. The device is left out: it belongs to a machine, not to a model.
+
+    A pyramid is saved as the hierarchy that its column was ``trained`` with.
+    """
     state: State = {
         name: list(value) if is_list_like(value) and not isinstance(value, Mapping) else value
         for name, value in arguments.items()
@@ -112,7 +115,10 @@ def arguments_to_state(arguments: State) -> State:
     }
     state["freq"] = state["freq"] and str(Frequency.parse(state["freq"]))
     if state["codes"]:
-        state["codes"] = {k: h and as_hierarchy(h).to_state() for k, h in state["codes"].items()}
+        state["codes"] = {
+            name: source and (trained.get(name) or as_hierarchy(source)).to_state()
+            for name, source in state["codes"].items()
+        }
     if isinstance(state["calendar"], CalendarEncoder):
         state["calendar"] = calendar_arguments(state["calendar"])
     if not isinstance(state["random_state"], Integral):

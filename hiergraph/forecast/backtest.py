@@ -9,7 +9,10 @@ from sklearn.base import clone
 
 from hiergraph.forecast.layout import season_lengths
 from hiergraph.forecast.metrics import naive_errors, score, seasonal_naive
+from hiergraph.frames import examples
+from hiergraph.series.categories import as_hierarchy
 from hiergraph.series.clock import show
+from hiergraph.series.ids import join_static
 from hiergraph.series.panel import Panel
 from hiergraph.series.tables import read_frame
 
@@ -61,6 +64,9 @@ def rolling_origins(
     origins = span - horizon * np.arange(n_origins, 0, -1)
     longest = int(panel.history(everyone, origins[0]).max())
     seasons = [forecaster.season_length] if forecaster.season_length else None
+    _refuse_later_profiles(static, panel, origins[0])
+    # Every copy gets the same trees: a pyramid is clustered once.
+    codes = {name: as_hierarchy(source) for name, source in (forecaster.codes or {}).items()}
     scores, forecasts = [], []
     for origin in origins:
         stamp, lengths = panel.clock.times([origin])[0], panel.history(everyone, origin)
@@ -69,8 +75,7 @@ def rolling_origins(
         begun = values_before[cuts] > values_before[first]
         ready = begun & (panel.start + lengths == origin) & (panel.end >= origin + horizon)
         if ready.any():
-            # A clone of a fitted pyramid would be unfitted.
-            copy = clone(forecaster).set_params(freq=str(freq), codes=forecaster.codes)
+            copy = clone(forecaster).set_params(freq=str(freq), codes=codes)
             training = np.flatnonzero((row_steps < origin) & begun[row_series])
             copy.fit(table[training].to_native(), static)
             within_reach = np.maximum(cuts - copy.layout_.reach, first)
@@ -107,3 +112,20 @@ def rolling_origins(
         for method, values in methods.items():
             scores.append({"origin": stamp, "method": method, "series": len(actual), **values})
     return Backtest(pd.DataFrame(scores), pd.concat(forecasts, ignore_index=True))
+
+
+def _refuse_later_profiles(static: Any, panel: Panel, origin: Any) -> None:
+    """A table of `SeriesProfiler` tells by its ``length`` how many steps it has read."""
+    table = nw.from_native(static, eager_only=True, pass_through=True)
+    if not isinstance(table, nw.DataFrame) or not {"length", "n_undefined"} <= set(table.columns):
+        return
+    read = join_static(panel.ids, static)["length"].to_numpy()
+    known = panel.history(np.arange(len(panel.ids)), origin)
+    # A longer profile was made from another panel, whose dates can't be told.
+    if (leaking := (read > known) & (read <= panel.lengths)).any():
+        first = show(panel.clock.times([origin])[0])
+        raise ValueError(
+            f"The static table's profiles of {examples(panel.ids[leaking])} have read values from "
+            f"{first} on, which the backtest is to forecast: a leak. Make them with "
+            f"that cutoff= in SeriesProfiler, or give as_of profiles as past_columns."
+        )

@@ -31,14 +31,14 @@ from hiergraph.forecast.training import Trainer, choose_device, seeded
 from hiergraph.forecast.windows import Columns
 from hiergraph.frames import Eager, examples
 from hiergraph.series.categories import TreeSource, as_hierarchy
-from hiergraph.series.ids import constant_columns, join_static, match_ids
+from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel
 from hiergraph.series.tables import read_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2
 
 
 class Forecaster(BaseEstimator):
@@ -305,9 +305,11 @@ class Forecaster(BaseEstimator):
     def to_state(self) -> storage.State:
         """The fitted forecaster as plain values and arrays."""
         check_is_fitted(self)
+        roles = [self.model_.features[role] for role in ("static", "past", "future")]
+        trained = {code.name: code.hierarchy for role in roles for code in role.categories}
         return {
             "version": _STATE_VERSION,
-            "arguments": arguments_to_state(self.get_params(deep=False)),
+            "arguments": arguments_to_state(self.get_params(deep=False), trained),
             "model": self.model_.to_state(),
             "history": self.history_.to_state(),
             "learning_rate": self.learning_rate_,
@@ -322,6 +324,8 @@ class Forecaster(BaseEstimator):
                 f"This Forecaster was saved as version {state['version']}, and this release reads "
                 f"versions up to {_STATE_VERSION}. Upgrade hiergraph."
             )
+        if state["version"] == 1:
+            state = {**state, "history": {**state["history"], "id_type": None}}
         self = cls(**arguments_from_state(state["arguments"]))
         self.model_ = Model.from_state(state["model"])
         self.history_ = History.from_state(state["history"])
@@ -432,4 +436,5 @@ class Forecaster(BaseEstimator):
             {"static": static, **inputs},
             str(table.implementation),
             table[self.time_col].dtype == nw.Date,
+            IdType.of(table[self.id_col]),
         )

@@ -14,7 +14,7 @@ from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.windows import Columns, Windows
 from hiergraph.frames import Eager, examples
 from hiergraph.series.clock import Clock, Frequency, read_times, show
-from hiergraph.series.ids import locate_ids
+from hiergraph.series.ids import IdType, locate_ids, plain_ids
 from hiergraph.storage import State
 
 
@@ -30,6 +30,7 @@ class History:
     inputs: dict[str, Columns]  # "static" per series; "past" and "future" per value of y
     backend: str
     whole_days: bool  # whether the frame held dates, not timestamps
+    id_type: IdType | None
 
     @property
     def steps(self) -> np.ndarray:
@@ -89,14 +90,17 @@ class History:
     def frame(self, time_col: str, horizon: int, columns: dict[str, np.ndarray]) -> Any:
         """Ids, times and ``columns`` for each step of `ahead`, in the caller's kind of frame."""
         steps, position = np.unique(self.ahead(horizon), return_inverse=True)
+        ids = self.id_type.cast(self.ids) if self.id_type else self.ids
         keys = {
-            self.ids.name: self.ids.repeat(horizon),
+            self.ids.name: ids.repeat(horizon),
             time_col: self.clock.times(steps)[position],
         }
         native = pd.DataFrame({**keys, **columns})
         if self.backend == "pandas" or not find_spec(self.backend):
             return native
         table = nw.from_arrow(pa.Table.from_pandas(native), backend=import_module(self.backend))
+        if self.id_type and self.id_type.categories:
+            table = table.with_columns(nw.col(self.ids.name).cast(nw.Enum(self.id_type.categories)))
         if self.whole_days:
             table = table.with_columns(nw.col(time_col).cast(nw.Date))
         return table.to_native()
@@ -105,7 +109,8 @@ class History:
         origin, dated = self.clock.origin, self.clock.freq.unit != "step"
         return {
             "id_col": self.ids.name,
-            "ids": (self.ids if self.ids.dtype.kind in "iufb" else self.ids.astype(str)).tolist(),
+            "ids": plain_ids(self.ids),
+            "id_type": self.id_type and self.id_type._asdict(),
             "y": self.y,
             "lengths": self.lengths,
             "end": self.end,
@@ -134,4 +139,5 @@ class History:
             {role: Columns(**columns) for role, columns in state["inputs"].items()},
             state["backend"],
             state["whole_days"],
+            state["id_type"] and IdType(**state["id_type"]),
         )

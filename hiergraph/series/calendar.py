@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from hiergraph.series import anchors
 from hiergraph.series.clock import Clock, Frequency, read_times
 from hiergraph.series.tables import read_frame, with_features
 
@@ -207,6 +208,8 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
             return self.label
         if self.label is not None:
             raise ValueError(f"label={self.label!r} is neither 'start' nor 'end'.")
+        if freq.unit in anchors.PER_MONTH:
+            return "end" if freq.unit.endswith("E") else "start"
         monthly = freq.unit == "month" and (self.freq is not None or len(wall) > 3)
         if monthly and wall.is_month_end.all():
             return "end"
@@ -234,6 +237,10 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
         day = wall.to_numpy().astype("M8[D]")
         if freq.days < 2:
             return day, day
+        if freq.unit in anchors.PER_MONTH:
+            first = anchors.ticks(day, freq.unit) - (freq.n - 1) * (self.label_ == "end")
+            start, following = (anchors.first_days(t, freq.unit) for t in (first, first + freq.n))
+            return start, following - _DAY
         step = pd.DateOffset(months=freq.n) if freq.unit == "month" else round(freq.days) * _DAY
         if self.label_ == "start":
             return day, (pd.DatetimeIndex(day) + step).to_numpy().astype("M8[D]") - _DAY

@@ -9,10 +9,21 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from hiergraph.series import anchors
+
 # Unit: its length in days. Months, days and business days follow the wall clock, so that a
 # change to summer time moves no date; "ns" is elapsed time; "step" counts an integer column.
 _DAYS = {"month": 365.25 / 12, "day": 1.0, "busday": 7 / 5, "ns": 1 / 86_400e9, "step": np.nan}
+_DAYS |= {unit: _DAYS["month"] / count for unit, count in anchors.PER_MONTH.items()}
 _ALIASES = {
+    r"B[YA]S(-\w+)?": ("BMS", 12),
+    r"B[YA]E?(-\w+)?": ("BME", 12),
+    r"BQS(-\w+)?": ("BMS", 3),
+    r"BQE?(-\w+)?": ("BME", 3),
+    r"BMS": ("BMS", 1),
+    r"BME?": ("BME", 1),
+    r"SMS(-15)?": ("SMS", 1),
+    r"SME?(-15)?": ("SME", 1),
     r"(Y|A)[SE]?(-\w+)?|y": ("month", 12),
     r"Q[SE]?(-\w+)?|q": ("month", 3),
     r"M[SE]?|mo": ("month", 1),
@@ -60,7 +71,7 @@ class Frequency:
                 return cls(unit, n * int(found[1] or 1))
         raise ValueError(
             f"freq={freq!r} is not a frequency. Use one such as '15min', 'h', 'D', 'B', 'W', "
-            "'MS', 'QS' or 'YS', or an integer where the time column counts steps."
+            "'SMS', 'MS', 'BME', 'QS' or 'YS', or an integer where the time column counts steps."
         )
 
     @classmethod
@@ -75,9 +86,16 @@ class Frequency:
             return cls("ns", _common_step(_ticks(stamps, "ns")))
         day, last = wall.day.to_numpy(), wall.days_in_month.to_numpy()
         # A series on the 30th or 31st falls on the last day of shorter months.
-        if _usual_share(day)[1] >= 0.9 or (day == np.minimum(day.max(), last)).all():
-            return cls("month", _common_step(_ticks(stamps, "month")))
+        monthly = (day == np.minimum(day.max(), last)).all()
         days = _ticks(stamps, "day")
+        # Dates that are whole months or equally many days apart need no other explanation.
+        if not monthly and len(days) > 3 and np.ptp(np.diff(days)):
+            for unit in anchors.PER_MONTH:
+                ticks = _ticks(stamps, unit)
+                if (anchors.days(ticks, unit).astype(np.int64) == days).all():
+                    return cls(unit, _common_step(ticks))
+        if monthly or _usual_share(day)[1] >= 0.9:
+            return cls("month", _common_step(_ticks(stamps, "month")))
         step = _common_step(days)
         if step == 1 and (wall.day_of_week < 5).all() and (np.diff(days) == 3).sum() >= 2:
             return cls("busday", 1)
@@ -91,7 +109,7 @@ class Frequency:
     def __str__(self) -> str:
         if self.unit == "ns":
             return pd.tseries.frequencies.to_offset(pd.Timedelta(self.n)).freqstr
-        alias = {"month": "MS", "day": "D", "busday": "B", "step": ""}[self.unit]
+        alias = {"month": "MS", "day": "D", "busday": "B", "step": ""}.get(self.unit, self.unit)
         return alias if self.n == 1 and alias else f"{self.n}{alias}"
 
 
@@ -149,7 +167,9 @@ class Clock:
             month = wall.astype("M8[M]") + count
             last = (month + 1).astype("M8[D]") - 1
             days = np.minimum(month.astype("M8[D]") + (self.month_day - 1), last)
-        elif self.freq.unit == "busday":
+        elif (unit := self.freq.unit) in anchors.PER_MONTH:
+            days = anchors.days(anchors.ticks(first, unit) + count, unit)
+        elif unit == "busday":
             days = np.busday_offset(first, count, roll="forward")
         else:
             days = first + count
@@ -273,6 +293,8 @@ def _ticks(stamps: pd.Index, unit: str) -> np.ndarray:
                 )
         return stamps.as_unit("ns").asi8
     wall = stamps.tz_localize(None).to_numpy()
+    if unit in anchors.PER_MONTH:
+        return anchors.ticks(wall.astype("M8[D]"), unit)
     if unit == "busday":
         return np.busday_count(np.datetime64("1970-01-01"), wall.astype("M8[D]"))
     return wall.astype("M8[M]" if unit == "month" else "M8[D]").astype(np.int64)

@@ -1,7 +1,7 @@
 """Series ids: reading them from frames, and matching other tables to them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
@@ -10,6 +10,32 @@ import pandas as pd
 from hiergraph.frames import Eager, Ints, examples
 from hiergraph.hierarchy.text import distinct_text
 from hiergraph.series.tables import read_frame
+
+
+class IdType(NamedTuple):
+    """A categorical type of ids. Only those of pandas and a Polars Enum list categories."""
+
+    categories: list[Any] | None
+    ordered: bool
+
+    @classmethod
+    def of(cls, column: nw.Series) -> Self | None:
+        """``None`` for ids of any other type."""
+        if isinstance(own := getattr(column.to_native(), "dtype", None), pd.CategoricalDtype):
+            return cls(plain_ids(own.categories), bool(own.ordered))
+        if isinstance(dtype := column.dtype, nw.Enum):
+            return cls(list(dtype.categories), True)
+        return cls(None, False) if dtype == nw.Categorical else None
+
+    def cast(self, ids: pd.Index) -> pd.Categorical:
+        """``ids`` with these categories, unless they are spelt otherwise."""
+        fits = self.categories is not None and ids.isin(self.categories).all()
+        return pd.Categorical(ids, self.categories if fits else None, self.ordered)
+
+
+def plain_ids(ids: pd.Index) -> list[Any]:
+    """Numbers or text, as a file can hold them."""
+    return (ids if ids.dtype.kind in "iufb" else ids.astype(str)).tolist()
 
 
 def read_ids(column: nw.Series) -> tuple[Ints, pd.Index]:

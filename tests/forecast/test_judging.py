@@ -130,3 +130,11 @@ def test_plot_draws_the_chosen_series_under_its_literal_name(quick, tmp_path):
     assert drawn.get_ydata().tolist() == forecast["forecast"].tolist()
     with pytest.raises(ValueError, match="not all in the forecast"):
         fitted.plot(forecast, ids=["b"])
+
+
+def test_a_backtest_refuses_profiles_that_have_read_its_future(quick, split):
+    history = split[0]
+    with pytest.raises(ValueError, match=r"from 2024-03-11 on.*a leak.*cutoff="):
+        quick().backtest(history, SeriesProfiler().fit_transform(history), n_origins=1)
+    early = SeriesProfiler(cutoff="2024-03-11").fit_transform(history)
+    assert len(quick().backtest(history, early, n_origins=1).forecasts) == 8 * 7

@@ -5,12 +5,13 @@ import holidays
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
 import hiergraph
-from hiergraph import CalendarEncoder, Forecaster
+from hiergraph import CalendarEncoder, Forecaster, KMeansPyramid
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -34,6 +35,8 @@ def test_loaded_and_unpickled_forecasters_give_identical_output(trained, split, 
         pd.date_range("2024-10-25", periods=48, freq="h", tz="Europe/Paris"),
         pd.date_range("2024-01-01", periods=20, tz="+05:30", unit="s"),
         pd.date_range("2020-01-31", periods=26, freq="ME"),
+        pd.date_range("2020-01-31", periods=26, freq="BME"),
+        pd.date_range("2020-01-31", periods=60, freq="SMS"),
         np.arange(20),
     ],
 )
@@ -45,6 +48,43 @@ def test_times_ids_and_kind_of_frame_survive(quick, tmp_path, times, convert):
     fitted = quick(freq=None, max_steps=1).fit(panel)
     fitted.save(tmp_path / "model")
     assert hiergraph.load(tmp_path / "model").predict().equals(fitted.predict())
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda rows: rows,
+        lambda rows: rows.assign(unique_id=pd.Categorical([7] * len(rows), [9, 7], ordered=True)),
+        pl.from_pandas,
+        lambda rows: pl.from_pandas(rows).cast({"unique_id": pl.Enum(["z", "a"])}),
+        pa.Table.from_pandas,
+    ],
+)
+def test_categorical_ids_keep_their_type(quick, convert):
+    ids = pd.Categorical(["a"] * 20, ["z", "a"])
+    panel = convert(pd.DataFrame({"unique_id": ids, "ds": range(20), "y": 1.0}))
+    fitted = quick(freq=None, max_steps=1).fit(panel)
+    for forecaster in (fitted, Forecaster.from_state(fitted.to_state())):
+        found, given = forecaster.predict()["unique_id"], panel["unique_id"]
+        kind = "type" if isinstance(panel, pa.Table) else "dtype"
+        assert getattr(found, kind) == getattr(given, kind) and str(found[0]) == str(given[0])
+
+
+def test_a_pyramid_is_clustered_once_a_call_and_saved_as_trained(quick, split, monkeypatch):
+    history, _, static = split
+    vectors = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 5)), static["unique_id"])
+    fit, trees = KMeansPyramid.fit, []
+
+    def recorded(pyramid):
+        trees.append(fit(pyramid).hierarchy_)
+        return pyramid
+
+    monkeypatch.setattr(KMeansPyramid, "fit", recorded)
+    forecaster = quick(codes={"unique_id": KMeansPyramid([3], vectors, random_state=None)})
+    loaded = Forecaster.from_state(forecaster.fit(history).to_state())
+    assert trees == [loaded.codes["unique_id"]]
+    forecaster.backtest(history, n_origins=2)
+    assert len(trees) == 2
 
 
 def test_calendar_survives_and_the_device_is_left_behind(quick, split, tmp_path):

@@ -136,3 +136,19 @@ def test_frames_keep_their_kind_order_and_index():
 def test_bad_arguments_are_refused_with_the_cause(options, frame, message):
     with pytest.raises(ValueError, match=message):
         CalendarEncoder(**options).fit(frame)
+
+
+@pytest.mark.parametrize(
+    ("freq", "day", "row"),
+    [
+        ("BMS", "06-01", "2024-06-03"),
+        ("BME", "03-31", "2024-03-29"),
+        ("BQE", "01-01", "2024-03-29"),
+        ("SMS", "08-15", "2024-08-15"),
+        ("SME", "08-16", "2024-08-31"),
+    ],
+)
+def test_a_row_on_a_set_day_of_the_month_covers_its_whole_period(freq, day, row):
+    rows = pd.DataFrame({"ds": pd.date_range("2024-01-01", "2024-12-31", freq=freq)})
+    flags = CalendarEncoder(cycles=[], events={"fair": [day]}, width=0).fit_transform(rows)
+    assert rows["ds"][flags["ds_fair"] == 1].tolist() == [pd.Timestamp(row)]

@@ -151,3 +151,15 @@ def test_any_rows_match_a_pandas_resample(rows):
     assert panel.y.tolist() == expected.tolist()
     cells = zip(panel.ids[panel.series], panel.clock.times(panel.steps), strict=True)
     assert list(cells) == expected.index.tolist()
+
+
+@pytest.mark.parametrize("freq", ["BMS", "BME", "BQE", "BYS", "SMS", "SME"])
+@pytest.mark.parametrize("named", [True, False])
+def test_set_days_of_the_month_continue_as_in_pandas(freq, named):
+    times = pd.date_range("1969-03-10", periods=40, freq=freq)
+    rows = pd.DataFrame({"unique_id": "a", "ds": times[5:25], "y": 1})
+    clock = read_panel(rows, times.freq if named else None).clock
+    assert clock.times(np.arange(-5, 35)).tolist() == times.tolist()
+    assert read_panel(rows, str(clock.freq)).clock == clock
+    with pytest.raises(ValueError, match="no value in 1 periods"):
+        read_panel(rows.drop(index=3), freq)

@@ -1,0 +1,33 @@
+"""Steps that fall on set days of the month, under pandas' names for them.
+
+"BMS" and "BME" are a month's first and last weekday. "SMS" is the 1st and the 15th, and "SME" the
+15th and the last day. A tick counts such days from January 1970.
+"""
+
+import numpy as np
+
+PER_MONTH = {"BMS": 1, "BME": 1, "SMS": 2, "SME": 2}
+
+
+def ticks(days: np.ndarray, unit: str) -> np.ndarray:
+    """The tick of the period that holds each of ``days``, which are ``datetime64[D]``."""
+    months = days.astype("M8[M]")
+    if PER_MONTH[unit] == 1:
+        return months.astype(np.int64)
+    second_half = (days - months).astype(np.int64) + 1 >= (15 if unit == "SMS" else 16)
+    return 2 * months.astype(np.int64) + second_half
+
+
+def first_days(ticks: np.ndarray, unit: str) -> np.ndarray:
+    """The day on which each tick's period starts, be it a weekday or not."""
+    months, half = np.divmod(ticks, PER_MONTH[unit])
+    return months.astype("M8[M]").astype("M8[D]") + half * (14 if unit == "SMS" else 15)
+
+
+def days(ticks: np.ndarray, unit: str) -> np.ndarray:
+    """The day that dates each tick."""
+    at_end = unit.endswith("E")
+    edges = first_days(ticks + at_end, unit) - int(at_end)
+    if unit.startswith("B"):
+        return np.busday_offset(edges, 0, roll="backward" if at_end else "forward")
+    return edges
