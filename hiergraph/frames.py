@@ -71,11 +71,21 @@ def require(columns: Sequence[str], needed: Iterable[str]) -> None:
         )
 
 
+def check_width(width: int, expected: int, owner: str) -> None:
+    """Raise an error if columns that are matched by position differ in number."""
+    if width != expected:
+        raise ValueError(
+            f"X has {width} features, but {owner} is expecting {expected} features as input. "
+            "Without column names, they are matched by position."
+        )
+
+
 def column_names(given: Any, columns: Sequence[str]) -> list[str]:
     """Names or positions as names."""
+    positions = range(-len(columns), len(columns))
     names = [
         columns[int(key)]
-        if isinstance(key, Integral) and str(key) not in columns and abs(int(key)) < len(columns)
+        if isinstance(key, Integral) and str(key) not in columns and key in positions
         else str(key)
         for key in as_list(given)
     ]
@@ -193,6 +203,13 @@ def typed(column: nw.Series[Any]) -> nw.Series[Any]:
     if kind in ("integer", "boolean", "decimal", "floating", "mixed-integer-float"):
         return nw.from_native(pd.to_numeric(native), series_only=True)
     return column
+
+
+def typed_table(frame: Eager) -> pd.DataFrame:
+    """The frame in pandas, with its rows numbered from 0 and each column :func:`typed`."""
+    table = nw.from_native(frame.to_pandas().reset_index(drop=True))
+    objects = [name for name, dtype in table.schema.items() if dtype == nw.Object]
+    return table.with_columns(typed(table[name]) for name in objects).to_native()
 
 
 def float_column(column: nw.Series[Any]) -> Floats:

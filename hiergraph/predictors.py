@@ -7,7 +7,18 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.frames import Eager, Ints, Lazy, is_number, is_text, typed
+from hiergraph.frames import (
+    Eager,
+    Ints,
+    Lazy,
+    column_names,
+    examples,
+    float_column,
+    is_number,
+    is_text,
+    names_of,
+    typed,
+)
 from hiergraph.hierarchy.rows import collected
 from hiergraph.hierarchy.text import factorize
 
@@ -37,6 +48,28 @@ def usable_predictors(
     return [name for name in names if not _identifies(typed(sample[name]), groups)]
 
 
+def named_predictors(frame: Eager | Lazy, given: Any, barred: Iterable[Any]) -> list[str]:
+    """The columns that the user chose, or an error if one is ``barred`` or of no usable type."""
+    names = list(dict.fromkeys(column_names(given, names_of(frame))))
+    if clash := [name for name in barred if isinstance(name, str) and name in names]:
+        raise ValueError(
+            f"Column {examples(clash)} is a code or the target, so it is no predictor."
+        )
+    if unusable := set(names).difference(of_usable_type(frame, names)):
+        raise TypeError(
+            f"Predictor {examples(sorted(unusable))} holds neither numbers, dates nor labels."
+        )
+    return names
+
+
+def without_target(frame: Eager | Lazy, names: list[str], y: Any, classes: bool) -> list[str]:
+    """``names``, less any column that is ``y`` itself, left in the frame."""
+    if isinstance(frame, nw.LazyFrame):
+        return names
+    same = _same_classes if classes else _same_numbers
+    return [name for name in names if not same(typed(frame[name]), y)]
+
+
 def of_usable_type(frame: Eager | Lazy, candidates: Iterable[str]) -> list[str]:
     """The ``candidates`` that hold numbers, dates or labels."""
     names = list(candidates)
@@ -56,6 +89,19 @@ def determines(groups: Ints, values: Ints, strays: float) -> bool:
     commonest = np.maximum.reduceat(sizes, np.unique(pairs // width, return_index=True)[1])
     by_chance = (len(values) - len(commonest)) * (1 - np.bincount(values).max() / len(values))
     return bool(by_chance >= 5 and len(values) - commonest.sum() <= strays * by_chance)
+
+
+def _same_numbers(column: nw.Series[Any], y: Any) -> bool:
+    return is_number(column.dtype) and np.array_equal(float_column(column), y)
+
+
+def _same_classes(column: nw.Series[Any], y: Any) -> bool:
+    """Classes may be spelt otherwise, so compare how rows are grouped: the first few, then all."""
+    for n in (100, len(column)):
+        groups = pd.factorize(y[:n])[0]
+        if not np.array_equal(pd.factorize(factorize(column[:n])[0])[0], groups):
+            return False
+    return bool(groups.any())
 
 
 def _identifies(column: nw.Series[Any], codes: Sequence[Ints]) -> bool:

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A part may import those on earlier lines.
 LAYERS = [
-    ["frames", "outputs"],
+    ["frames", "outputs", "devices"],
     ["storage", "hierarchy"],
     ["predictors", "datasets"],
     ["blend", "graph"],

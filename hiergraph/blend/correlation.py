@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -11,6 +12,7 @@ from hiergraph.blend import folds
 from hiergraph.blend.layout import Layout
 from hiergraph.blend.matching import Matcher
 from hiergraph.blend.rules import shrink
+from hiergraph.blend.target import read_target
 from hiergraph.frames import (
     Eager,
     Floats,
@@ -91,7 +93,7 @@ class CorrelationEncoder(TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the values from all rows. ``y`` is numeric or boolean; weights are frequencies."""
+        """Learn from all rows. ``y`` is numbers or two labels; weights are frequencies."""
         self._fit(X, y, sample_weight)
         return self
 
@@ -126,9 +128,9 @@ class CorrelationEncoder(TransformerMixin, BaseEstimator):
         """Look each category up. Do not pass the training rows: their targets would leak."""
         check_is_fitted(self)
         frame, restore = _read(X)
-        frame, present = self._layout.aligned(frame, has_names(X))
+        frame, present = self._layout.aligned(frame, has_names(X), self)
         new = {
-            name: values.take(self._matchers[name].match(frame, strict=False), mode="wrap")
+            name: values.take(self._matchers[name].nodes(frame))
             for name, values in self._values.items()
         }
         return restore(with_floats(frame, new, self._layout.outputs({}, present)))
@@ -164,7 +166,7 @@ class CorrelationEncoder(TransformerMixin, BaseEstimator):
         if self.solver not in SOLVERS:
             raise ValueError(f"solver must be one of {SOLVERS}, not {self.solver!r}.")
         frame, _ = _read(X)
-        target = numbers(paired(frame, y, "y"), "y")
+        target = _numeric_target(frame, y)
         weight = np.ones(len(frame))
         if sample_weight is not None:
             weight = paired(frame, sample_weight, "sample_weight")
@@ -194,11 +196,7 @@ class CorrelationEncoder(TransformerMixin, BaseEstimator):
         self._means, self._matchers, self.correlations_ = means, matchers, correlations
         self._values = {name: _rescaled(own, own) for name, own in means.items()}
         self._layout = Layout(frame.columns, (), roles, has_names(X))
-        self.n_features_in_ = len(frame.columns)
-        if has_names(X):
-            self.feature_names_in_ = np.array(frame.columns, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self._layout.record(self)
         return grouped, terms
 
     def _weighed(self, count: Floats, *sums: Floats) -> list[Floats]:
@@ -247,6 +245,16 @@ def _rescaled(means: Floats, reference: Floats) -> Floats:
     if not high - low > 1e-12 * max(abs(low), abs(high)):
         return np.full(means.shape, 0.5)
     return np.nan_to_num((means - low) / (high - low), nan=0.5).clip(0, 1)
+
+
+def _numeric_target(frame: Eager, y: Any) -> Floats:
+    """Numbers as they are, and two labels as 0 and 1 in sorted order."""
+    values = paired(frame, y, "y")
+    if len(values) and not pd.api.types.is_numeric_dtype(values):
+        target, labels = read_target(values, "auto", None)
+        if target.task == "binary" and isinstance(target.classes[0], str):
+            return np.asarray(labels == target.classes[0], np.float64)
+    return numbers(values, "y")
 
 
 def _read(X: Any) -> tuple[Eager, Any]:

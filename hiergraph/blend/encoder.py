@@ -220,7 +220,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         """
         encodings, layout = self._fitted(), self.setup_.layout
         frame, restore = wrap(X)
-        frame, present = layout.aligned(frame, has_names(X))
+        frame, present = layout.aligned(frame, has_names(X), self)
         order = layout.outputs({name: e.suffixes for name, e in encodings.items()}, present)
         strict = self.handle_unknown == "error"
         if isinstance(frame, nw.LazyFrame):
@@ -282,7 +282,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         encodings, setup = dict(self._fitted()), self.setup_
         frame, _ = wrap(X)
         if not (has_names(X) and setup.layout.named):
-            frame, _ = setup.layout.aligned(frame, named=False)
+            frame, _ = setup.layout.aligned(frame, False, self)
         setup = setup.with_placed(frame, encodings)
         for name, pyramid in setup.pyramids.items():
             encodings[name] = replace(encodings[name], hierarchy=pyramid.hierarchy_)
@@ -354,10 +354,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         self.classes_ = np.array(target.values) if target.classes else None
         self.predictors_ = list(setup.predictors)
         self.embedders_, self.pyramids_ = setup.embedders, setup.pyramids
-        self.n_features_in_ = len(setup.layout.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if setup.layout.named:
-            self.feature_names_in_ = np.array(setup.layout.columns, dtype=object)
+        setup.layout.record(self)
         return self
 
     def _fitted(self) -> dict[str, Encoding]:

@@ -61,7 +61,11 @@ class Encoding:
 
     @cached_property
     def matcher(self) -> Matcher:
-        return Matcher(self.column, self.hierarchy, self.spellings, self.tree, self.labelled)
+        flat = len(self.tree.levels) == 1
+        described = ~np.isnan(self.vectors[0]) if flat and self.vectors is not None else False
+        return Matcher(
+            self.column, self.hierarchy, self.spellings, self.tree, self.labelled, described
+        )
 
     @property
     def labelled(self) -> Any:
@@ -143,6 +147,7 @@ class Encoding:
         joined = tuple(
             a.join(b, n) for a, b, n in zip(self.spellings, spellings, names, strict=True)
         )
+        self.matcher.check_additions(ledger.tree, ledger.sums["count"][0, 0] > 0)
         total, old, new = self.ledger.add(ledger, task)
         if self.vectors is not None and vectors is not None:
             settled = placed(1.0 * self.labelled, old, len(total.tree), 0.0) > 0

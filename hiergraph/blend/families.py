@@ -6,46 +6,20 @@ the target's scale. With an offset, that mean is what the node would show on ave
 Sums have shape (n_folds, n_outputs or 1, n_nodes).
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
 from scipy.special import logit
 
-from hiergraph.blend.target import Target
+from hiergraph.blend.labels import Labels
 from hiergraph.frames import Floats
 from hiergraph.hierarchy.rows import Term
 
 Sums = dict[str, Floats]
 _TINY = 1e-12
-
-
-@dataclass(frozen=True)
-class Observations:
-    """The rows' target and what goes with it, as arrays or as an engine's expressions.
-
-    ``offsets`` has one entry per output. ``origin`` is any typical value of ``y`` less its offset:
-    a regression's squares are taken about it, so that a large mean costs no precision.
-    """
-
-    target: Target
-    y: Term
-    weight: Term = None
-    exposure: Term = None
-    offsets: Any = None
-    origin: float = 0.0
-
-    def weighted(self, term: Term) -> Term:
-        return term if self.weight is None else self.weight * term
-
-    def centred(self) -> "Observations":
-        """These rows, which are in memory, with their own mean as the origin."""
-        if self.target.task != "regression":
-            return self
-        residual = self.y if self.offsets is None else self.y - self.offsets[0]
-        return replace(self, origin=np.average(residual, weights=self.weight))
 
 
 class Working(NamedTuple):
@@ -58,56 +32,53 @@ class Working(NamedTuple):
         return _ratio(self.total, self.weight)
 
 
-class Regression:
-    """Identity link. Net of an offset, the mean is that of ``y - offset``, moved to that of y."""
+class Family(ABC):
+    """``objective`` is XGBoost's name for the loss, and ``bounds`` hold every mean."""
 
-    objective = "reg:squarederror"
-    bounds = (-np.inf, np.inf)
+    objective: str
+    bounds: tuple[float, float]
 
-    def terms(self, rows: Observations) -> Iterator[tuple[str, Term]]:
+    @abstractmethod
+    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
         """What to sum; a name comes once per output."""
-        yield "total", rows.weighted(rows.y)
-        residual = rows.y
-        if rows.offsets is not None:
-            residual = rows.y - rows.offsets[0]
-            yield "residual", rows.weighted(residual)
-        yield "square", rows.weighted((residual - rows.origin) ** 2)
 
-    def squared(self, sums: Sums) -> Working:
-        """The weight and total of the quantity whose squares are summed."""
-        return Working(sums["count"], sums.get("residual", sums["total"]))
-
-    def raw(self, sums: Sums) -> Working:
-        """Weight and total with no offset applied."""
-        weight = sums.get("exposure", sums["count"])
-        return Working(np.broadcast_to(weight, sums["total"].shape), sums["total"])
-
+    @abstractmethod
     def net(self, sums: Sums) -> Working:
         """Weight and total net of the offset; the mean of all rows is still the raw one."""
-        if "residual" not in sums:
-            return self.raw(sums)
-        shift = _ratio(sums["total"] - sums["residual"], sums["count"])
-        return Working(sums["count"], sums["residual"] + shift * sums["count"])
 
+    @abstractmethod
     def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
         """Per output, the net sum of squares and its number of rows.
 
         Both include a few imaginary rows. Without them, a handful of ties among few repeated
         codes would look like proof that there is no noise.
         """
-        rows = sums["count"].sum()
-        return np.array([spread * (1 + 0.1 / rows)]), np.array([rows + 0.1])
 
+    @abstractmethod
     def link(self, value: Floats) -> Floats:
-        return value
+        """The scale on which effects add."""
 
+    @abstractmethod
     def slope(self, value: Floats) -> Floats:
         """The derivative of the link."""
-        return np.ones_like(value)
+
+    @abstractmethod
+    def neutral(self, n_outputs: int) -> float:
+        """The value of a zero effect on no mean."""
+
+    def raw(self, sums: Sums) -> Working:
+        """Weight and total with no offset applied."""
+        weight = sums.get("exposure", sums["count"])
+        return Working(np.broadcast_to(weight, sums["total"].shape), sums["total"])
+
+    def squared(self, sums: Sums) -> Working:
+        """The weight and total of the quantity whose squares are summed."""
+        weight = sums.get("expected", self.raw(sums).weight)
+        return Working(weight, sums.get("residual", sums["total"]))
 
     def valid(self, value: Floats) -> Floats:
         """Blended means, with any rounding past the bounds undone."""
-        return value
+        return value.clip(*self.bounds)
 
     def near(self, value: Floats, moved: Floats) -> Floats:
         """``moved``, kept from going more than 3/4 of the way from ``value`` to a bound."""
@@ -115,13 +86,47 @@ class Regression:
         return self.valid(np.clip(moved, (value + 3 * low) / 4, (value + 3 * high) / 4))
 
 
-class Count(Regression):
+class Regression(Family):
+    """Identity link. Net of an offset, the mean is that of ``y - offset``, moved to that of y."""
+
+    objective = "reg:squarederror"
+    bounds = (-np.inf, np.inf)
+
+    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
+        yield "total", rows.weighted(rows.y)
+        residual = rows.y
+        if rows.offsets is not None:
+            residual = rows.y - rows.offsets[0]
+            yield "residual", rows.weighted(residual)
+        yield "square", rows.weighted((residual - rows.origin) ** 2)
+
+    def net(self, sums: Sums) -> Working:
+        if "residual" not in sums:
+            return self.raw(sums)
+        shift = _ratio(sums["total"] - sums["residual"], sums["count"])
+        return Working(sums["count"], sums["residual"] + shift * sums["count"])
+
+    def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
+        rows = sums["count"].sum()
+        return np.array([spread * (1 + 0.1 / rows)]), np.array([rows + 0.1])
+
+    def link(self, value: Floats) -> Floats:
+        return value
+
+    def slope(self, value: Floats) -> Floats:
+        return np.ones_like(value)
+
+    def neutral(self, n_outputs: int) -> float:
+        return 0.0
+
+
+class Count(Family):
     """Log link. The mean is observed over expected, times the overall rate per unit of exposure."""
 
     objective = "count:poisson"
     bounds = (0.0, np.inf)
 
-    def terms(self, rows: Observations) -> Iterator[tuple[str, Term]]:
+    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
         yield "total", rows.weighted(rows.y)
         expected = 1.0
         if rows.exposure is not None:
@@ -131,9 +136,6 @@ class Count(Regression):
             expected = expected * _exp(rows.offsets[0])
             yield "expected", rows.weighted(expected)
         yield "square", rows.weighted(rows.y**2 / (expected + 1e-300))
-
-    def squared(self, sums: Sums) -> Working:
-        return Working(sums.get("expected", self.raw(sums).weight), sums["total"])
 
     def net(self, sums: Sums) -> Working:
         expected = self.squared(sums).weight
@@ -152,11 +154,11 @@ class Count(Regression):
     def slope(self, value: Floats) -> Floats:
         return 1 / value.clip(_TINY)
 
-    def valid(self, value: Floats) -> Floats:
-        return value.clip(*self.bounds)
+    def neutral(self, n_outputs: int) -> float:
+        return 1.0
 
 
-class Binary(Count):
+class Binary(Family):
     """Logit link.
 
     If the offset gives a row the chance p, then ``Σ y (1 - p) / Σ (1 - y) p`` estimates the
@@ -167,7 +169,7 @@ class Binary(Count):
     objective = "binary:logistic"
     bounds = (0.0, 1.0)
 
-    def terms(self, rows: Observations) -> Iterator[tuple[str, Term]]:
+    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
         for output, label in enumerate(rows.target.classes):
             y = rows.y == label
             y = y.cast(nw.Int32) if isinstance(y, nw.Expr) else y
@@ -199,21 +201,27 @@ class Binary(Count):
     def slope(self, value: Floats) -> Floats:
         return 1 / (value * (1 - value)).clip(_TINY)
 
+    def neutral(self, n_outputs: int) -> float:
+        return 1 / max(n_outputs, 2)
+
 
 class Multiclass(Binary):
     """Each class against the rest, scaled to sum to one; effects add to a softmax's margins."""
 
     objective = "multi:softprob"
-    link = Count.link
-    slope = Count.slope
+
+    def link(self, value: Floats) -> Floats:
+        return Count().link(value)
+
+    def slope(self, value: Floats) -> Floats:
+        return Count().slope(value)
 
     def valid(self, value: Floats) -> Floats:
         value = value.clip(_TINY, 1)
         return value / value.sum(axis=-2, keepdims=True)
 
 
-Family = Regression
-FAMILIES = {
+FAMILIES: dict[str, Family] = {
     "regression": Regression(),
     "count": Count(),
     "binary": Binary(),

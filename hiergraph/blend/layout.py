@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hiergraph.frames import examples, names_of, require
+import numpy as np
+
+from hiergraph.frames import check_width, examples, names_of, require
 
 # The output columns of each code column, as suffixes of its name.
 Suffixes = Mapping[str, Sequence[str]]
@@ -24,20 +26,23 @@ class Layout:
     optional: Sequence[str]
     named: bool
 
-    def aligned(self, frame: Any, named: bool) -> tuple[Any, Sequence[str]]:
+    def aligned(self, frame: Any, named: bool, owner: object) -> tuple[Any, Sequence[str]]:
         """``frame`` under the training names, and its columns; or an error saying what it lacks."""
         names = names_of(frame)
         if named and self.named:
             require(names, (name for name in self.columns if name not in self.optional))
             return frame, names
-        if len(names) != len(self.columns):
-            raise ValueError(
-                f"X has {len(names)} features, but BlendEncoder is expecting {len(self.columns)} "
-                "features as input. Without column names, they are matched by position."
-            )
+        check_width(len(names), len(self.columns), type(owner).__name__)
         if set(names) == set(self.columns):
             return frame, names
         return frame.rename(dict(zip(names, self.columns, strict=True))), self.columns
+
+    def record(self, estimator: Any) -> None:
+        """Set scikit-learn's attributes for the input's columns."""
+        estimator.n_features_in_ = len(self.columns)
+        vars(estimator).pop("feature_names_in_", None)
+        if self.named:
+            estimator.feature_names_in_ = np.array(self.columns, dtype=object)
 
     def outputs(self, suffixes: Suffixes, present: Sequence[str] | None = None) -> list[str]:
         """The output's columns: those of training in their order, then any others ``present``."""

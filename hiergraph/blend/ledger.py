@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hiergraph.blend.families import FAMILIES, Family, Observations, Sums
+from hiergraph.blend.families import FAMILIES, Family, Sums
+from hiergraph.blend.labels import Labels
 from hiergraph.blend.target import Target
 from hiergraph.frames import Floats, Ints
 from hiergraph.hierarchy import Tree
@@ -26,23 +27,23 @@ class Ledger:
     spread: float
 
     @classmethod
-    def gather(cls, rows: Rows, seen: Observations, folds: Folds | None = None) -> "Ledger":
-        """Sum the observations by node and fold."""
-        family, names = FAMILIES[seen.target.task], ["count"]
+    def gather(cls, rows: Rows, labels: Labels, folds: Folds | None = None) -> "Ledger":
+        """Sum the labels by node and fold."""
+        family, names = FAMILIES[labels.target.task], ["count"]
 
         def terms() -> Iterator[Term]:
-            yield seen.weight
-            for name, term in family.terms(seen):
+            yield labels.weight
+            for name, term in family.terms(labels):
                 names.append(name)
                 yield term
 
-        stacked = rows.sum(terms(), folds).swapaxes(0, 1)
+        stacked = rows.sum(terms(), folds, len(labels.target.suffixes)).swapaxes(0, 1)
         sums = {name: stacked[:, np.equal(names, name)] for name in dict.fromkeys(names)}
         spread = 0.0
         if "square" in sums:
             weight, total = (part.sum() for part in family.squared(sums))
-            spread = sums.pop("square").sum() - (total - seen.origin * weight) ** 2 / weight
-        return cls(rows.tree, seen.target, sums, max(float(spread), 0.0))
+            spread = sums.pop("square").sum() - (total - labels.origin * weight) ** 2 / weight
+        return cls(rows.tree, labels.target, sums, max(float(spread), 0.0))
 
     @property
     def family(self) -> Family:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from hiergraph.frames import Eager, Floats, Ints, examples
 from hiergraph.hierarchy import Codes, Hierarchy, Tree
+from hiergraph.hierarchy.rows import Rows
 from hiergraph.hierarchy.text import EMPTY, SEPARATOR, Spelling, loose, strings
 
 _LARGE_BATCH = 50
@@ -18,11 +19,27 @@ _LARGE_BATCH = 50
 
 @dataclass(frozen=True)
 class Matcher:
+    """A fitted tree, and which of its nodes are ``labelled``: the codes that training had.
+
+    ``described`` marks codes of a flat tree that are known without labelled rows.
+    """
+
     column: str
     hierarchy: Hierarchy
     spellings: Sequence[Spelling]
     tree: Tree
     labelled: Any
+    described: Any = False
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Matcher":
+        """For the codes of training rows in memory."""
+        labelled = np.bincount(rows.node, minlength=len(rows.tree)) > 0
+        return cls(rows.column, rows.hierarchy, rows.spellings, rows.tree, labelled)
+
+    def nodes(self, frame: Eager) -> Ints:
+        """Each row's node or, for an unknown code, its nearest ancestor."""
+        return self.match(frame, strict=False) % len(self.tree)
 
     def match(self, frame: Eager, *, strict: bool, repeats: Floats | None = None) -> Ints:
         """Each row's node; plus the number of nodes if its code is an unknown one below that.
@@ -31,15 +48,31 @@ class Matcher:
         """
         codes = self.hierarchy.read(frame, self.column, self.spellings)
         nodes, unknown = self.tree.locate(codes.paths)
-        if len(unknown):
-            paths = [level.take(unknown) for level in codes.paths]
-            names = self.hierarchy.identify(paths)
+        is_new = ~self.labelled[nodes]
+        is_new[unknown] = True
+        if len(new := is_new.nonzero()[0]):
+            names = self.hierarchy.identify([level.take(new) for level in codes.paths])
             self._check_spelling(names)
-            lost = (nodes[unknown] == 0) & (np.array(strings(names), object) != "")
+            lost = ~self._anchored[nodes[new]] & (np.array(strings(names), object) != "")
             if lost.any():
-                self._check_lost(codes, unknown[lost], names.filter(lost), strict, repeats)
+                self._check_lost(codes, new[lost], names.filter(lost), strict, repeats)
             nodes[unknown] += len(self.tree)
         return nodes.take(codes.index)
+
+    def check_additions(self, tree: Tree, labelled: Any) -> None:
+        """Warn if the ``labelled`` codes of another tree are known ones, written another way."""
+        paths = tree.paths(np.flatnonzero(labelled))
+        if len(unknown := self.tree.locate(paths)[1]):
+            self._check_spelling(self.hierarchy.identify([level.take(unknown) for level in paths]))
+
+    @cached_property
+    def _anchored(self) -> Any:
+        """Whether each node lies in a branch that training had."""
+        anchored = (self.tree.roll_up(self.labelled) > 0) | self.described
+        for level in self.tree.levels[1:]:
+            anchored[level.nodes] = anchored[level.parent]
+        anchored[0] = False
+        return anchored
 
     @cached_property
     def _known(self) -> dict[str, str]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logit, softmax
 
-from hiergraph.blend.families import FAMILIES, Observations
+from hiergraph.blend.families import FAMILIES
+from hiergraph.blend.labels import Labels
 from hiergraph.blend.ledger import Ledger
 from hiergraph.blend.rules import Rule
 from hiergraph.frames import Eager, Floats, float_column, is_number, typed
@@ -22,7 +23,7 @@ _CODES_PER_STEP = 20
 
 
 def fit_offsets(
-    frame: Eager, predictors: Sequence[str], seen: Observations, codes: Sequence[Rows]
+    frame: Eager, predictors: Sequence[str], labels: Labels, codes: Sequence[Rows]
 ) -> Floats:
     """Shape (n_outputs, n_rows): what the predictors alone say of each row, on the link scale.
 
@@ -31,11 +32,11 @@ def fit_offsets(
     """
     import xgboost as xgb
 
-    task, classes = seen.target.task, seen.target.classes
+    task, classes = labels.target.task, labels.target.classes
     family, scale = FAMILIES[task], 1.0
-    weight = np.ones(len(frame)) if seen.weight is None else seen.weight
-    exposure: Any = 1.0 if seen.exposure is None else seen.exposure
-    y = np.array([seen.y == c for c in classes] if classes else [seen.y], np.float64)
+    weight = np.ones(len(frame)) if labels.weight is None else labels.weight
+    exposure: Any = 1.0 if labels.exposure is None else labels.exposure
+    y = np.array([labels.y == c for c in classes] if classes else [labels.y], np.float64)
     mean = (y @ weight / (weight * exposure).sum())[:, None]
     if task == "regression":
         # XGBoost works in single precision.
@@ -57,7 +58,7 @@ def fit_offsets(
 
     X, kinds = _matrix(frame, predictors, weight, codes)
     matrix = xgb.QuantileDMatrix(
-        X, label, weight=seen.weight, feature_types=kinds, max_bin=_BINS, enable_categorical=True
+        X, label, weight=labels.weight, feature_types=kinds, max_bin=_BINS, enable_categorical=True
     )
     margin = np.broadcast_to(family.link(mean), y.shape)
     effects: list[Any] = [0.0] * len(codes)
@@ -65,7 +66,7 @@ def fit_offsets(
         for position, rows in enumerate(codes if stage else ()):
             effects[position] = 0.0
             offsets = _against_rest(margin * scale + sum(effects), task)
-            effects[position] = _effects(rows, replace(seen, offsets=offsets).centred())
+            effects[position] = _effects(rows, replace(labels, offsets=offsets).centred())
         fixed = sum(effects) / scale + np.log(np.maximum(exposure, 1e-12))
         matrix.set_base_margin((margin + fixed).T)
         trees = xgb.Booster(settings, [matrix])
@@ -75,8 +76,8 @@ def fit_offsets(
     return _against_rest(margin * scale, task)
 
 
-def _effects(rows: Rows, seen: Observations) -> Floats:
-    ledger, rule = Ledger.gather(rows, seen), Rule()
+def _effects(rows: Rows, labels: Labels) -> Floats:
+    ledger, rule = Ledger.gather(rows, labels), Rule()
     link = ledger.family.link
     effect = link(rule.apply(ledger, rule.learn(ledger)).value[0])
     effect -= link(ledger.family.raw(ledger.sums).mean[0])

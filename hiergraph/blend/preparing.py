@@ -6,33 +6,25 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
-import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
 from hiergraph.blend import settings
 from hiergraph.blend.encoding import Encoding
-from hiergraph.blend.families import Observations
+from hiergraph.blend.labels import read_labels
 from hiergraph.blend.layout import Layout
-from hiergraph.blend.observations import read_observations
 from hiergraph.blend.training import Batch, CodeColumn
 from hiergraph.frames import (
     Eager,
     Lazy,
-    column_names,
     examples,
-    float_column,
     has_names,
-    is_number,
     names_of,
     require,
-    typed,
     wrap,
 )
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
-from hiergraph.hierarchy.text import factorize
-from hiergraph.predictors import of_usable_type, usable_predictors
+from hiergraph.predictors import named_predictors, usable_predictors, without_target
 
 if TYPE_CHECKING:
     from hiergraph.blend.encoder import BlendEncoder
@@ -82,8 +74,8 @@ def first_batch(
     sources = settings.code_columns(encoder.codes, columns)
     if isinstance(encoder.start, Mapping):
         require(list(sources), encoder.start)
-    seen = read_observations(frame, encoder.task, **given)
-    if seen.offsets is not None and encoder.blend != "bayes":
+    labels = read_labels(frame, encoder.task, **given)
+    if labels.offsets is not None and encoder.blend != "bayes":
         raise ValueError(f"An offset needs blend='bayes': the {encoder.blend} rule never nets.")
     learned = [name for name, source in sources.items() if not isinstance(source, Hierarchy)]
     trees = sources | dict.fromkeys(learned, Hierarchy())
@@ -95,14 +87,14 @@ def first_batch(
     layout = Layout(columns, ancestors, optional, has_names(X))
     rows = {name: group_rows(frame, name, tree, None) for name, tree in trees.items()}
 
-    nets = encoder.net and encoder.blend == "bayes" and seen.offsets is None
+    nets = encoder.net and encoder.blend == "bayes" and labels.offsets is None
     graph = bool(learned) or encoder.embedder is not None
     if encoder.predictors is not None:
-        predictors = _named_predictors(frame, encoder.predictors, [*trees, given["y"]])
+        predictors = named_predictors(frame, encoder.predictors, [*trees, given["y"]])
     elif nets or graph:
         others = (name for name in columns if name not in {*trees, *ancestors, *roles})
         usable = usable_predictors(frame, others, list(trees))
-        predictors = [name for name in usable if not _is_target(frame, name, seen)]
+        predictors = without_target(frame, usable, labels.y, bool(labels.target.classes))
     else:
         predictors = []
     netted = predictors if nets else []
@@ -124,10 +116,12 @@ def first_batch(
         vectors = None
         if encoder.embedder is not None:
             embedders[name] = clone(encoder.embedder)
-            vectors = embedders[name].fit_rows(frame, predictors, rows[name], seen.weight)
+            vectors = embedders[name].fit_rows(frame, predictors, rows[name], labels.weight)
         recipe = settings.recipe(encoder, name, trees[name])
         codes[name] = CodeColumn(trees[name], rows[name], recipe, vectors)
-    return Setup(layout, predictors, netted, embedders, pyramids), Batch(frame, seen, codes, netted)
+    return Setup(layout, predictors, netted, embedders, pyramids), Batch(
+        frame, labels, codes, netted
+    )
 
 
 def next_batch(
@@ -135,40 +129,13 @@ def next_batch(
 ) -> tuple[Setup, Batch]:
     """A further batch under what the first one settled."""
     settings.check_mergeable(setup.netted, learns_graph=False)
-    frame, _ = setup.layout.aligned(wrap(X)[0], has_names(X))
-    seen = read_observations(frame, encoder.task, **given)
+    frame, _ = setup.layout.aligned(wrap(X)[0], has_names(X), encoder)
+    labels = read_labels(frame, encoder.task, **given)
     setup, codes = setup.with_placed(frame, encoder.encodings_, labelled=True), {}
     for name, encoding in encoder.encodings_.items():
         tree = setup.pyramids[name].hierarchy_ if name in setup.pyramids else encoding.hierarchy
         rows, vectors = group_rows(frame, name, tree, encoding.spellings), None
         if name in setup.embedders:
-            vectors = setup.embedders[name].node_vectors(frame, rows, seen.weight)
+            vectors = setup.embedders[name].node_vectors(frame, rows, labels.weight)
         codes[name] = CodeColumn(tree, rows, encoding.recipe, vectors)
-    return setup, Batch(frame, seen, codes, [])
-
-
-def _is_target(frame: Eager | Lazy, name: str, seen: Observations) -> bool:
-    """Whether the column is ``y`` itself, left in ``X``. Netting it out would erase all effects."""
-    if isinstance(frame, nw.LazyFrame):
-        return False
-    column = typed(frame[name])
-    if not seen.target.classes:
-        return is_number(column.dtype) and np.array_equal(float_column(column), seen.y)
-    # Classes may be spelt otherwise, so compare how the rows are grouped: the first few, then all.
-    return len(seen.target.values or ()) > 1 and all(
-        np.array_equal(pd.factorize(factorize(column[:n])[0])[0], pd.factorize(seen.y[:n])[0])
-        for n in (100, len(column))
-    )
-
-
-def _named_predictors(frame: Eager | Lazy, given: Any, barred: list[Any]) -> list[str]:
-    names = list(dict.fromkeys(column_names(given, names_of(frame))))
-    if clash := [name for name in barred if isinstance(name, str) and name in names]:
-        raise ValueError(
-            f"Column {examples(clash)} is a code or the target, so it is no predictor."
-        )
-    if unusable := set(names).difference(of_usable_type(frame, names)):
-        raise TypeError(
-            f"Predictor {examples(sorted(unusable))} holds neither numbers, dates nor labels."
-        )
-    return names
+    return setup, Batch(frame, labels, codes, [])

@@ -30,6 +30,11 @@ def check(encoder: "BlendEncoder") -> None:
         value = getattr(encoder, name)
         if not isinstance(value, Real) or not low <= float(value) <= high:
             raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    if encoder.embedder is not None and not hasattr(encoder.embedder, "fit_rows"):
+        raise TypeError(
+            f"embedder is a GraphEmbedder or None, not a {type(encoder.embedder).__name__}. For "
+            "vectors of your own, give the column a KMeansPyramid(sizes, embedder=vectors)."
+        )
     if encoder.blend != "bayes":
         needs_bayes = {
             "embedder=": encoder.embedder,

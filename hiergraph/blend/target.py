@@ -23,6 +23,8 @@ class Target:
     @classmethod
     def settle(cls, task: str, values: Iterable[Any] | None) -> "Target":
         """The target whose distinct values these are; None stands for many numbers."""
+        if task not in TASKS:
+            raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
         found = None if values is None else tuple(sorted(set(values)))
         text = bool(found and isinstance(found[0], str))
         if task == "auto" and found:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hiergraph.blend.encoding import Encoding, Recipe
-from hiergraph.blend.families import Observations
 from hiergraph.blend.folds import Splits
+from hiergraph.blend.labels import Labels
 from hiergraph.blend.ledger import Ledger
 from hiergraph.blend.matching import check_hierarchy
 from hiergraph.blend.netting import fit_offsets
@@ -44,16 +44,18 @@ class Batch:
     """``netted`` names the predictors to net out."""
 
     frame: Any
-    seen: Observations
+    labels: Labels
     codes: Mapping[str, CodeColumn]
     netted: Sequence[str]
 
     def ledgers(self, folds: Folds | None = None) -> dict[str, Ledger]:
-        seen, rows = self.seen, {name: code.rows for name, code in self.codes.items()}
+        labels, rows = self.labels, {name: code.rows for name, code in self.codes.items()}
         if self.netted:
-            offsets = fit_offsets(self.frame, self.netted, seen, list(rows.values()))
-            seen = replace(seen, offsets=offsets).centred()
-        return {name: Ledger.gather(grouped, seen, folds) for name, grouped in rows.items()}
+            for grouped in rows.values():
+                grouped.check_room(folds.size if folds else 1, len(labels.target.suffixes))
+            offsets = fit_offsets(self.frame, self.netted, labels, list(rows.values()))
+            labels = replace(labels, offsets=offsets).centred()
+        return {name: Ledger.gather(grouped, labels, folds) for name, grouped in rows.items()}
 
     def fit(self, ledgers: Mapping[str, Ledger]) -> dict[str, Encoding]:
         for name, ledger in ledgers.items():
@@ -79,9 +81,9 @@ class Batch:
             for name, encoding in encodings.items()
         }
         for train, test in splits:
-            weight = self.seen.weighted(np.bincount(train, minlength=size).astype(np.float64))
+            weight = self.labels.weighted(np.bincount(train, minlength=size).astype(np.float64))
             if weight.any():
-                past = replace(self, seen=replace(self.seen, weight=weight).centred())
+                past = replace(self, labels=replace(self.labels, weight=weight).centred())
                 for name, fitted in past.fit(past.ledgers()).items():
                     values[name][:, test] = fitted.lookup[:, 0, self.codes[name].rows.node[test]]
         return values
@@ -162,9 +164,8 @@ def _shows_no_effect(encoding: Encoding) -> bool:
 
 def _without_past(encoding: Encoding) -> Floats:
     """The outputs for rows that no split tests: a zero effect, on no mean, from no rows."""
-    target = encoding.ledger.target
-    neutral = {"binary": 0.5, "count": 1.0, "multiclass": 1 / len(target.suffixes)}
-    value = neutral.get(target.task, 0.0) if encoding.recipe.output == "value" else 0.0
-    return np.array(
-        [0.0 if s.endswith(("_se", "_count", "_level")) else value for s in encoding.suffixes]
-    )
+    n_outputs, extras = len(encoding.ledger.target.suffixes), encoding.recipe.extras
+    value = encoding.ledger.family.neutral(n_outputs) * (encoding.recipe.output == "value")
+    # Values come first, and then the columns that describe them.
+    n_last = n_outputs * ("se" in extras) + ("count" in extras) + ("level" in extras)
+    return np.repeat([value, 0.0], [len(encoding.suffixes) - n_last, n_last])

@@ -1,5 +1,7 @@
 """`EntityEmbedder`: a vector for each code, learned by a network that predicts the target."""
 
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -7,24 +9,41 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from hiergraph.blend import folds
 from hiergraph.blend.layout import Layout
 from hiergraph.blend.matching import Matcher
 from hiergraph.blend.target import read_target
 from hiergraph.evaluation.network import Network
 from hiergraph.evaluation.protocol import one_hot
-from hiergraph.frames import column_names, eager, generator, has_names, paired, with_floats, wrap
+from hiergraph.frames import (
+    Eager,
+    Floats,
+    Ints,
+    column_names,
+    eager,
+    generator,
+    has_names,
+    numbers,
+    paired,
+    typed_table,
+    with_floats,
+    wrap,
+)
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.hierarchy.rows import group_rows
-from hiergraph.predictors import usable_predictors
+from hiergraph.hierarchy.rows import Folds, group_rows
+from hiergraph.hierarchy.text import strings
+from hiergraph.predictors import named_predictors, usable_predictors, without_target
 
 _VALIDATION = 0.15
+_MOST_REPEATS = 100
 
 
 class EntityEmbedder(TransformerMixin, BaseEstimator):
     """Replace each code by its entity embedding (Guo and Berkhahn, 2016).
 
-    The vectors are trained on the target and can't be cross-fitted, since those of separate fits
-    do not line up. Fit on other rows than the ones that train the next model.
+    A network is trained with the vectors. Its layers are then held fixed and the vectors learned
+    again, which :meth:`fit_transform` also does for each fold from the other folds' rows. Use it
+    for the training rows: ``fit(X, y).transform(X)`` puts each row's own target into its vector.
 
     Parameters
     ----------
@@ -37,8 +56,10 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
     task : {"auto", "binary", "multiclass", "regression", "count"}
     predictors : list of columns, optional
         What the network reads beside the codes; by default the other usable columns.
+    cv : int
+        The number of folds.
     random_state : int or None
-        Seeds the network, and the 15% of rows that decide when to stop.
+        Seeds the folds, the network, and the 15% of rows that decide when to stop.
 
     Attributes
     ----------
@@ -62,6 +83,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         unknown: float = 0.1,
         task: str = "auto",
         predictors: Any = None,
+        cv: int = 5,
         random_state: int | None = 0,
     ) -> None:
         self.codes = codes
@@ -69,73 +91,134 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         self.unknown = unknown
         self.task = task
         self.predictors = predictors
+        self.cv = cv
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train the network. ``y`` is array-like, or the name of a column."""
-        frame = eager(X, "EntityEmbedder")
-        codes = column_names(self.codes, frame.columns)
-        if not codes or len(frame) < 2 or self.dimensions < 1 or not 0 <= self.unknown < 1:
-            raise ValueError(
-                "EntityEmbedder needs a code column, two rows, a dimension and 0 <= unknown < 1. "
-                f"It has {codes}, {len(frame)}, {self.dimensions} and {self.unknown}."
-            )
-        target, values = read_target(paired(frame, y, "y"), self.task, None)
-        values = np.asarray(values)
-        if target.classes:
-            values = pd.Index(target.values).get_indexer(values.astype(type(target.classes[0])))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the vectors. ``y`` and the weights are array-like, or the names of columns.
 
-        matchers, nodes = {}, []
-        for name in codes:
-            grouped = group_rows(frame, name, Hierarchy())
-            labelled = np.arange(len(grouped.tree)) > 0
-            matchers[name] = Matcher(name, Hierarchy(), grouped.spellings, grouped.tree, labelled)
-            nodes.append(grouped.node)
-        roles = [y] if isinstance(y, str) else []
-        if self.predictors is None:
-            others = (name for name in frame.columns if name not in (*codes, *roles))
-            predictors = usable_predictors(frame, others, nodes)
-        else:
-            predictors = column_names(self.predictors, frame.columns)
-
-        rng = generator(self.random_state)
-        rows = np.column_stack([one_hot(frame.to_pandas()[predictors]), *nodes])
-        tuning, train = np.split(rng.permutation(len(rows)), [max(int(_VALIDATION * len(rows)), 1)])
-        network = Network(
-            target.task,
-            len(target.classes),
-            int(rng.integers(2**31)),
-            n_codes=[len(matcher.tree) - 1 for matcher in matchers.values()],
-            dimensions=self.dimensions,
-            unknown=self.unknown,
-        ).fit(rows[train], values[train], (rows[tuning], values[tuning]))
-
-        self._layout = Layout(frame.columns, (), roles, has_names(X))
-        self._matchers, self.task_, self.predictors_ = matchers, target.task, predictors
-        self.n_features_in_ = len(frame.columns)
-        self.embeddings_ = {
-            name: pd.DataFrame(
-                vectors.detach().numpy().astype(np.float64),
-                ["(unknown)", *matchers[name].tree.labels.to_pylist()[1:]],
-            ).add_prefix("_")
-            for name, vectors in zip(codes, network.module_.vectors, strict=True)
-        }
+        A weight is a number of repeats of its row, so it must be whole.
+        """
+        self._fit(X, y, sample_weight)
         return self
 
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> Any:
+        """Fit, and give each row vectors learned without its fold, which holds all of its group.
+
+        The network's layers and the choice of when to stop are shared by all rows.
+        """
+        if not isinstance(self.cv, Integral):
+            raise ValueError(f"cv is a number of folds here, not {self.cv!r}.")
+        frame = eager(X, "EntityEmbedder")
+        plan = folds.plan(frame, X, self.cv, groups, None, generator(self.random_state))
+        assert isinstance(plan, Folds)
+        learn = self._fit(X, y, sample_weight, groups)
+        nodes = [matcher.nodes(frame) for matcher in self._matchers.values()]
+        vectors = np.empty((len(nodes), len(frame), self.dimensions))
+        for fold in np.unique(plan.of_row):
+            inside = plan.of_row == fold
+            for own, table, node in zip(vectors, learn(~inside), nodes, strict=True):
+                own[inside] = table[node[inside]]
+        return self._output(X, frame, frame.columns, vectors)
+
     def transform(self, X: Any) -> Any:
-        """Look each row's vectors up."""
+        """Look each row's vectors up. Do not pass the training rows: their targets would leak."""
         check_is_fitted(self)
-        frame, present = self._layout.aligned(eager(X, "EntityEmbedder"), has_names(X))
-        new: dict[str, np.ndarray] = {}
-        for name, vectors in self.embeddings_.items():
-            # An unseen code is matched to the root, one tree's length further on.
-            node = self._matchers[name].match(frame, strict=False) % len(vectors)
-            new |= {name + suffix: values.to_numpy()[node] for suffix, values in vectors.items()}
-        return wrap(X)[1](with_floats(frame, new, self._layout.outputs(self._suffixes(), present)))
+        frame, present = self._layout.aligned(eager(X, "EntityEmbedder"), has_names(X), self)
+        vectors = [
+            table.to_numpy()[self._matchers[name].nodes(frame)]
+            for name, table in self.embeddings_.items()
+        ]
+        return self._output(X, frame, present, vectors)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         return np.array(self._layout.names_out(self._suffixes(), input_features), dtype=object)
 
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> Callable[[Any], list[Floats]]:
+        """Fit, and return a function from a mask of rows to the vectors learned from them."""
+        given = eager(X, "EntityEmbedder")
+        roles = [name for name in (y, sample_weight, groups) if isinstance(name, str)]
+        if isinstance(self.codes, Mapping) and any(self.codes.values()):
+            raise TypeError(f"EntityEmbedder uses no hierarchy. Pass codes={list(self.codes)}.")
+        codes, source = (
+            column_names(self.codes, given.columns),
+            _repeated_rows(given, sample_weight),
+        )
+        frame = given if sample_weight is None else given[source]
+        if not codes or len(frame) < 2 or self.dimensions < 1 or not 0 <= self.unknown < 1:
+            raise ValueError(
+                "EntityEmbedder needs a code column, two rows, a dimension and 0 <= unknown < 1. "
+                f"It has {codes}, {len(frame)}, {self.dimensions} and {self.unknown}."
+            )
+        target, y = read_target(paired(given, y, "y")[source], self.task, None)
+        values = pd.factorize(np.asarray(y), sort=True)[0] if target.classes else y
+
+        grouped = {name: group_rows(frame, name, Hierarchy()) for name in codes}
+        nodes = [rows.node for rows in grouped.values()]
+        if self.predictors is None:
+            others = (name for name in frame.columns if name not in (*codes, *roles))
+            usable = usable_predictors(frame, others, nodes)
+            predictors = without_target(frame, usable, y, bool(target.classes))
+        else:
+            predictors = named_predictors(frame, self.predictors, [*codes, *roles])
+
+        rng = generator(self.random_state)
+        inputs = np.column_stack([one_hot(typed_table(frame)[predictors]), *nodes])
+        n_tuning = max(int(_VALIDATION * len(inputs)), 1)
+        tuning, train = np.split(rng.permutation(len(inputs)), [n_tuning])
+        validation = inputs[tuning], values[tuning]
+        network = Network(
+            target.task,
+            len(target.classes),
+            int(rng.integers(2**31)),
+            n_codes=[len(rows.tree) - 1 for rows in grouped.values()],
+            dimensions=self.dimensions,
+            unknown=self.unknown,
+        ).fit(inputs[train], values[train], validation)
+
+        def learn(allowed: Any) -> list[Floats]:
+            if not len(rows := train[allowed[source[train]]]):
+                raise ValueError("One fold holds all training rows. Give more rows or groups.")
+            return network.vectors(inputs[rows], values[rows], validation)
+
+        self.embeddings_ = {
+            name: pd.DataFrame(table, ["(unknown)", *strings(rows.tree.labels)[1:]]).add_prefix("_")
+            for (name, rows), table in zip(
+                grouped.items(), learn(np.ones(len(given), bool)), strict=True
+            )
+        }
+        self._matchers = {name: Matcher.of(rows) for name, rows in grouped.items()}
+        self._layout = Layout(frame.columns, (), roles, has_names(X))
+        self._layout.record(self)
+        self.task_, self.predictors_ = target.task, predictors
+        return learn
+
+    def _output(self, X: Any, frame: Eager, present: Sequence[str], vectors: Any) -> Any:
+        new = {
+            name + suffix: values
+            for (name, suffixes), own in zip(self._suffixes().items(), vectors, strict=True)
+            for suffix, values in zip(suffixes, own.T, strict=True)
+        }
+        return wrap(X)[1](with_floats(frame, new, self._layout.outputs(self._suffixes(), present)))
+
     def _suffixes(self) -> dict[str, list[str]]:
         return {name: list(vectors) for name, vectors in self.embeddings_.items()}
+
+
+def _repeated_rows(frame: Eager, sample_weight: Any) -> Ints:
+    if sample_weight is None:
+        return np.arange(len(frame))
+    weight = numbers(
+        paired(frame, sample_weight, "sample_weight"), "sample_weight", nonnegative=True
+    )
+    if (weight % 1).any() or weight.sum() > _MOST_REPEATS * len(weight):
+        raise ValueError(
+            f"EntityEmbedder repeats rows by sample_weight, so it takes whole numbers with a mean "
+            f"of at most {_MOST_REPEATS}. Rescale and round them."
+        )
+    return np.repeat(np.arange(len(weight)), weight.astype(np.int64))

@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from hiergraph import Hierarchy, KMeansPyramid
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.problem import Problem
 from hiergraph.evaluation.screening import choose_predictors, read_levels
+from hiergraph.graph.pyramid import KMeansPyramid
+from hiergraph.hierarchy import Hierarchy
 
 
 def learn_pyramid(
@@ -30,6 +31,9 @@ def learn_pyramid(
     predictors, so rows without one still describe their codes.
     """
     code = match_column(code, table.columns)
+    if hierarchy is not None and (hierarchy.width or hierarchy.ignore):
+        spelt = Hierarchy(width=hierarchy.width, ignore=hierarchy.ignore).paths(table[code])
+        table = table.assign(**{code: spelt.iloc[:, 0].replace("", None).to_numpy()})
     codes = table[code].dropna().astype(str).value_counts().to_frame("rows")
     if target is None:
         reserved = [*getattr(hierarchy, "columns", ()), code]

@@ -11,11 +11,14 @@ from sklearn.cluster import KMeans
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
-from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy, KMeansPyramid
+from hiergraph.blend.encoder import BlendEncoder
 from hiergraph.evaluation.problem import Problem
 from hiergraph.evaluation.scores import BASELINE
 from hiergraph.evaluation.splits import Split
 from hiergraph.evaluation.verdict import FLAT, TREE
+from hiergraph.graph.embedder import GraphEmbedder
+from hiergraph.graph.pyramid import KMeansPyramid
+from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.kinds import Table
 
 _ONE_HOT_SHARE = 0.05

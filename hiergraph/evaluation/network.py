@@ -13,6 +13,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from hiergraph.devices import seeded
+
 _EPOCHS = 25
 _PATIENCE = 3
 # A large table needs fewer passes: training stops after about this many rows.
@@ -83,45 +85,54 @@ class Network:
         self.shift_, self.scale_ = (0.0, 1.0)
         if self.task == "regression":
             self.shift_, self.scale_ = float(np.mean(y)), float(np.std(y)) or 1.0
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.random_state)
-            self._train(
-                (*self._inputs(X), self._target(y)),
-                (*self._inputs(validation[0]), self._target(validation[1])),
+        features, codes, target = self._tensors(X, y)
+        with seeded(self.random_state, torch.device("cpu")):
+            codes = codes * (torch.rand(codes.shape) >= self.unknown)
+            self.module_ = EmbeddingMLP(
+                features.shape[1], self.n_codes, self.dimensions, self.n_outputs
             )
+            self._train(self.module_, (features, codes, target), self._tensors(*validation))
         return self
 
+    def vectors(
+        self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any]
+    ) -> list[np.ndarray]:
+        """Each column's vectors, learned anew from these rows alone under the fitted layers.
+
+        They all start as the unknown vector. Since the layers stay, those of two calls line up.
+        """
+        module = deepcopy(self.module_)
+        module.layers.requires_grad_(False)
+        for table in module.vectors:
+            table.data = table.data[:1].repeat(len(table), 1)
+        with seeded(self.random_state, torch.device("cpu")):
+            self._train(module, self._tensors(X, y), self._tensors(*validation))
+        return [table.detach().numpy().astype(np.float64) for table in module.vectors]
+
     def predict(self, X: np.ndarray) -> np.ndarray:
-        mean = _HEADS[self.task].inverse_link(self._logits(*self._inputs(X)))
+        mean = _HEADS[self.task].inverse_link(_logits(self.module_, *self._inputs(X)))
         return self.shift_ + self.scale_ * mean.numpy().astype(np.float64)
 
-    def _train(self, train: tuple[Tensor, ...], validation: tuple[Tensor, ...]) -> None:
+    def _train(
+        self, module: EmbeddingMLP, train: tuple[Tensor, ...], validation: tuple[Tensor, ...]
+    ) -> None:
         features, codes, y = train
-        codes = codes * (torch.rand(codes.shape) >= self.unknown)
-        self.module_ = EmbeddingMLP(
-            features.shape[1], self.n_codes, self.dimensions, self.n_outputs
-        )
-        optimizer = torch.optim.Adam(self.module_.parameters(), lr=0.005, fused=True)
+        optimizer = torch.optim.Adam(module.parameters(), lr=0.005, fused=True)
         loss, history = _HEADS[self.task].loss, []
         batch = int(np.clip(len(y) // 40, 32, 1024))
         for epoch in range(np.clip(_MOST_ROWS // len(y), 2, _EPOCHS)):
-            self.module_.train()
+            module.train()
             for rows in torch.randperm(len(y)).split(batch):
                 optimizer.zero_grad()
-                loss(self.module_(features[rows], codes[rows]), y[rows]).backward()
+                loss(module(features[rows], codes[rows]), y[rows]).backward()
                 optimizer.step()
-            history.append(loss(self._logits(*validation[:2]), validation[2]).item())
+            history.append(loss(_logits(module, *validation[:2]), validation[2]).item())
             since_best = epoch - np.nanargmin(history)
             if since_best == 0:
-                best = deepcopy(self.module_.state_dict())
+                best = deepcopy(module.state_dict())
             elif since_best == _PATIENCE:
                 break
-        self.module_.load_state_dict(best)
-
-    @torch.no_grad()
-    def _logits(self, features: Tensor, codes: Tensor) -> Tensor:
-        self.module_.eval()
-        return torch.cat(list(map(self.module_, features.split(_CHUNK), codes.split(_CHUNK))))
+        module.load_state_dict(best)
 
     def _features(self, X: np.ndarray) -> np.ndarray:
         features = X[:, : X.shape[1] - len(self.n_codes)]
@@ -131,5 +142,12 @@ class Network:
         features = torch.tensor(self.scaler_.transform(self._features(X)), dtype=torch.float32)
         return features, torch.tensor(X[:, X.shape[1] - len(self.n_codes) :], dtype=torch.long)
 
-    def _target(self, y: Any) -> Tensor:
-        return torch.tensor((np.asarray(y) - self.shift_) / self.scale_, dtype=torch.float32)
+    def _tensors(self, X: np.ndarray, y: Any) -> tuple[Tensor, Tensor, Tensor]:
+        target = torch.tensor((np.asarray(y) - self.shift_) / self.scale_, dtype=torch.float32)
+        return *self._inputs(X), target
+
+
+@torch.no_grad()
+def _logits(module: EmbeddingMLP, features: Tensor, codes: Tensor) -> Tensor:
+    module.eval()
+    return torch.cat(list(map(module, features.split(_CHUNK), codes.split(_CHUNK))))

@@ -14,7 +14,7 @@ from hiergraph.blend.target import Target
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import TOP_LEVEL
 from hiergraph.evaluation.screening import Choice, Outcome, choose_predictors, row_levels
-from hiergraph.frames import Ints, eager, examples
+from hiergraph.frames import Ints, as_list, eager, examples, typed_table
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.text import TEXT, loose
@@ -66,11 +66,16 @@ class Problem:
         titles: Mapping[Any, str] | pd.Series | None = None,
     ) -> "Problem":
         """See :func:`evaluate` for the arguments."""
-        hierarchy = Hierarchy() if hierarchy is None else hierarchy
+        hierarchy = (
+            Hierarchy() if hierarchy is None else getattr(hierarchy, "hierarchy_", hierarchy)
+        )
         if not isinstance(hierarchy, Hierarchy):
-            raise TypeError(f"hierarchy is a Hierarchy or None, not {hierarchy!r}.")
-        frame = eager(table, "evaluate").to_pandas().reset_index(drop=True)
-        target, code = (match_column(name, frame.columns) for name in (target, code))
+            raise TypeError(
+                f"hierarchy is a Hierarchy, a fitted KMeansPyramid or None, not {hierarchy!r}. "
+                "A pyramid learned fold by fold is always among the methods compared."
+            )
+        frame = typed_table(eager(table, "evaluate"))
+        target, code = (match_column(str(name), frame.columns) for name in (target, code))
         if target in (*hierarchy.columns, code):
             raise ValueError(f"{target!r} can't be both the target and a code. Name another.")
 
@@ -104,6 +109,7 @@ class Problem:
         """With the ``named`` columns as predictors, or else all that pass the screen."""
         own = [*self.hierarchy.columns, self.code]
         codes = [self.levels]
+        named, exclude = None if named is None else _names(named), _names(exclude)
         outcome = Outcome(Target(self.task, self.classes), self.y)
         choice = choose_predictors(self.X, [*own, self.target], named, exclude, codes, outcome)
         return replace(self, X=self.X[own + choice.used], choice=choice)
@@ -178,6 +184,10 @@ class Problem:
             if which.any()
         ]
         return notes
+
+
+def _names(given: Any) -> list[str]:
+    return [str(name) for name in as_list(given)]
 
 
 def _is_blank(column: pd.Series) -> pd.Series:

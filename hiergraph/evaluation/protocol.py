@@ -12,6 +12,7 @@ import pandas as pd
 import xgboost as xgb
 from scipy.special import xlogy
 
+from hiergraph.blend.families import FAMILIES
 from hiergraph.evaluation.splits import Split
 from hiergraph.frames import Floats, Ints
 
@@ -20,12 +21,6 @@ LOSSES = {
     "multiclass": "log_loss",
     "regression": "squared_error",
     "count": "poisson_deviance",
-}
-_OBJECTIVES = {
-    "binary": "binary:logistic",
-    "multiclass": "multi:softprob",
-    "regression": "reg:squarederror",
-    "count": "count:poisson",
 }
 _TREES = {"max_depth": 4, "eta": 0.05, "min_child_weight": 20, "subsample": 0.8}
 _ROUNDS = 200
@@ -63,7 +58,7 @@ class Trees:
     """
 
     def __init__(self, task: str, n_classes: int = 2, random_state: int = 0) -> None:
-        self.settings: dict[str, Any] = {**_TREES, "objective": _OBJECTIVES[task]}
+        self.settings: dict[str, Any] = {**_TREES, "objective": FAMILIES[task].objective}
         self.settings["seed"] = random_state
         if task == "multiclass":
             self.settings["num_class"] = n_classes

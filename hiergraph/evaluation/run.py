@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
+from hiergraph.blend.encoder import BlendEncoder
 from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.explain import Dependence, dependence
 from hiergraph.evaluation.methods import Fold, Method, default_methods, pyramid_sizes, study_methods
-from hiergraph.evaluation.network import Network
 from hiergraph.evaluation.problem import Problem
 from hiergraph.evaluation.protocol import Trees, one_hot
 from hiergraph.evaluation.result import Evaluation
 from hiergraph.evaluation.scores import HeldOut, Scores
 from hiergraph.evaluation.splits import Split, code_folds
 from hiergraph.evaluation.verdict import judge
+from hiergraph.graph.embedder import GraphEmbedder
+from hiergraph.hierarchy import Hierarchy
 
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 # The study's split is repeated until the repeats together span this many rows.
@@ -196,6 +197,8 @@ def _model(name: str, problem: Problem, method: Method, encoded: np.ndarray, see
     arguments = (problem.task, len(problem.classes), seed)
     if name == "xgboost":
         return Trees(*arguments)
+    from hiergraph.evaluation.network import Network
+
     if method.unknown is None:
         return Network(*arguments)
     return Network(*arguments, n_codes=[int(encoded.max())], unknown=method.unknown)

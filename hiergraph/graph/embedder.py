@@ -16,20 +16,22 @@ from hiergraph.frames import (
     Eager,
     Floats,
     Lazy,
+    check_width,
     eager,
     generator,
+    has_names,
     names_of,
     numbers,
     paired,
     require,
     wrap,
 )
-from hiergraph.graph.features import Flagged, Ranked, fit_scalers
+from hiergraph.graph.features import NO_LAZY_WEIGHTS, Flagged, Ranked, fit_scalers
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.kinds import code_frame
 from hiergraph.hierarchy.rows import Rows, Term, group_rows
 from hiergraph.hierarchy.text import Spelling, strings
-from hiergraph.predictors import usable_predictors
+from hiergraph.predictors import named_predictors, usable_predictors
 from hiergraph.storage import State
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ class GraphEmbedder(BaseEstimator):
     prior_rows : int
         Each code is given this many average rows beside its own, which shrinks a small code's mean.
     device : str
-        Where to train, as torch names it. A GPU gives the same vectors up to rounding.
+        Where to train: "cpu", "cuda" or "auto". A GPU gives the same vectors up to rounding.
     random_state : int or None
         Seeds the weights and corruptions. The order of the rows does not matter.
 
@@ -90,8 +92,8 @@ class GraphEmbedder(BaseEstimator):
     ) -> Self:
         """Train on a table of ``features`` and each row's code.
 
-        ``codes`` and ``sample_weight`` are array-like, or name columns of ``features``, as they
-        must for a lazy frame. ``predictors`` chooses the columns to read.
+        ``codes`` and ``sample_weight`` are array-like, or name columns of ``features``. A lazy
+        frame needs the codes' name, and takes no weights. ``predictors`` are the columns to read.
         """
         frame, rows, weight = _grouped(features, codes, sample_weight)
         if predictors is None:
@@ -99,7 +101,8 @@ class GraphEmbedder(BaseEstimator):
             others = (name for name in names_of(frame) if name not in roles)
             nodes = [codes if isinstance(codes, str) else rows.node]
             predictors = usable_predictors(frame, others, nodes)
-        self.fit_rows(frame, predictors, rows, weight)
+        self.fit_rows(frame, named_predictors(frame, predictors, [codes]), rows, weight)
+        self.n_features_in_ = len(names_of(frame))
         return self
 
     def embed(self, features: Any, codes: Any, sample_weight: Any = None) -> pd.DataFrame:
@@ -107,8 +110,7 @@ class GraphEmbedder(BaseEstimator):
 
         Blank codes share the index ``""``.
         """
-        check_is_fitted(self)
-        frame, rows, weight = _grouped(features, codes, sample_weight, self._spellings[-1:])
+        frame, rows, weight = self._regrouped(features, codes, sample_weight)
         vectors = self.node_vectors(frame, rows, weight).T
         index = pd.Index(strings(rows.tree.labels), name="code", dtype=str)
         names = [f"dim_{i}" for i in range(vectors.shape[1])]
@@ -126,8 +128,7 @@ class GraphEmbedder(BaseEstimator):
         """
         from hiergraph.graph.infomax import bipartite_graph
 
-        check_is_fitted(self)
-        frame, rows, _ = _grouped(eager(features, "The graph").to_native(), codes, None)
+        frame, rows, _ = self._regrouped(eager(features, "The graph").to_native(), codes, None)
         x = (np.column_stack(list(self._terms(frame))) - self._centre) / self._scale
         return bipartite_graph(x, rows.node - 1, strings(rows.tree.labels)[1:], self.prior_rows)
 
@@ -213,6 +214,13 @@ class GraphEmbedder(BaseEstimator):
             embedder.loss_curve_ = state["weights"]["loss"]
         return embedder
 
+    def _regrouped(self, features: Any, codes: Any, weight: Any) -> tuple[Eager | Lazy, Rows, Term]:
+        check_is_fitted(self)
+        frame, rows, weight = _grouped(features, codes, weight, self._spellings[-1:])
+        if not has_names(features) and hasattr(self, "n_features_in_"):
+            check_width(len(names_of(frame)), self.n_features_in_, "GraphEmbedder")
+        return frame, rows, weight
+
     def _terms(self, frame: Eager | Lazy) -> Iterator[Term]:
         for scaler in self._scalers:
             yield from scaler.terms(frame)
@@ -233,9 +241,10 @@ def _grouped(
     """The features as a frame, its rows grouped by their flat code, and their weights."""
     frame, _ = wrap(features)
     if isinstance(frame, nw.LazyFrame):
-        if not isinstance(codes, str) or not isinstance(weight, str | None):
+        if not isinstance(codes, str):
             raise TypeError("A lazy frame has no row order, so codes must name a column of it.")
-        weight = None if weight is None else nw.col(weight)
+        if weight is not None:
+            raise ValueError(NO_LAZY_WEIGHTS)
     elif weight is not None:
         weight = numbers(paired(frame, weight, "sample_weight"), "sample_weight", nonnegative=True)
     if isinstance(codes, str):

@@ -15,6 +15,7 @@ from hiergraph.hierarchy.text import SPACES, factorize
 
 _LEVELS = np.linspace(0, 1, 17)
 _MOST_CATEGORIES = 24
+NO_LAZY_WEIGHTS = "The graph takes no weights on a lazy frame. Leave them out, or collect."
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,7 @@ Scaler = Ranked | Flagged
 def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> list[Scaler]:
     """How to turn each column into features."""
     if weight is not None and isinstance(frame, nw.LazyFrame):
-        raise ValueError(
-            "The graph can't rank weighted rows on a lazy frame. Leave the weights out, or collect."
-        )
+        raise ValueError(NO_LAZY_WEIGHTS)
     if isinstance(frame, nw.LazyFrame):
         schema = dict(frame.collect_schema())
     else:

@@ -7,6 +7,7 @@ from torch.nn.functional import softplus
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import DeepGraphInfomax, SAGEConv
 
+from hiergraph.devices import choose_device, seeded
 from hiergraph.frames import Floats, Ints
 
 EDGE = ("row", "has", "code")
@@ -70,22 +71,22 @@ def train(
     not in every epoch. Shuffling each feature over the rows would leave a code's mean close to
     normal with the standard deviation ``noise``, so corruptions are drawn as that.
     """
-    real = torch.as_tensor(means, device=device)
+    place = choose_device(device)
+    real = torch.as_tensor(means, device=place)
     # Sorted, since a corruption depends on nothing but a code's size: row order can't matter.
-    scale = torch.as_tensor(np.sort(noise)[:, None], device=device)
+    scale = torch.as_tensor(np.sort(noise)[:, None], device=place)
     rng = np.random.default_rng(seed)
-    pool = torch.as_tensor(rng.standard_normal((len(means) + 4096, means.shape[1])), device=device)
+    pool = torch.as_tensor(rng.standard_normal((len(means) + 4096, means.shape[1])), device=place)
     starts = iter(rng.integers(4096, size=epochs).tolist())
 
     def corrupt(_: Tensor) -> Tensor:
         start = next(starts)
         return pool[start : start + len(means)] * scale
 
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed, place), torch.enable_grad():
         encoder = CodeEncoder(means.shape[1], dimensions)
         model = Infomax(dimensions, encoder, lambda z, _: z.mean(dim=0).sigmoid(), corrupt)
-        model.to(device, torch.float64)
+        model.to(place, torch.float64)
         optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=real.is_cpu or None)
         losses = []
         for _ in range(epochs):

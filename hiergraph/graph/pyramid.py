@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from hiergraph.frames import Floats, Ints, eager, examples, generator
+from hiergraph.frames import Floats, Ints, as_list, eager, examples, generator
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.kinds import Table, code_frame
@@ -26,7 +26,8 @@ class KMeansPyramid(BaseEstimator):
     """Nested k-means clusters of code vectors; stands wherever a :class:`Hierarchy` does.
 
     The finest level clusters the codes, and each coarser one the centres of the level below,
-    weighted by their codes. In a :class:`BlendEncoder` the pyramid is learned anew at each fit.
+    weighted by their codes. In a :class:`BlendEncoder` the pyramid is learned anew at each fit;
+    to keep a fitted one, pass its ``hierarchy_``.
 
     Parameters
     ----------
@@ -149,7 +150,7 @@ class KMeansPyramid(BaseEstimator):
     def to_state(self) -> State:
         sizes = self.sizes
         return {
-            "sizes": None if sizes is None or isinstance(sizes, Hierarchy) else list(sizes),
+            "sizes": None if sizes is None or isinstance(sizes, Hierarchy) else as_list(sizes),
             "sizes_of": sizes.to_state() if isinstance(sizes, Hierarchy) else None,
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
             "own_embedder": isinstance(self.embedder, GraphEmbedder),
@@ -204,7 +205,8 @@ class KMeansPyramid(BaseEstimator):
                 read = sizes.read(eager(code_frame(vectors.index), "A pyramid"), "code")
             levels = Tree.build(read.paths)[0].levels
             sizes = [len(level.parent) for level in levels[:-1] or levels]
-        if not len(sizes) or any(not isinstance(n, Integral) or int(n) < 1 for n in sizes):
+        sizes = as_list(sizes)
+        if not sizes or any(not isinstance(n, Integral) or int(n) < 1 for n in sizes):
             raise ValueError(f"sizes are numbers of clusters, such as [100, 10], not {sizes!r}.")
         if max(sizes) > distinct:
             warnings.warn(

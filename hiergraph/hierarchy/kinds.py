@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hiergraph.frames import Eager, Ints, eager, examples, require
+from hiergraph.frames import Eager, Ints, as_list, eager, examples, require
 from hiergraph.hierarchy.edges import MAX_DEPTH, paths_from_edges, too_deep
 from hiergraph.hierarchy.text import (
     EMPTY,
@@ -79,7 +79,8 @@ class Hierarchy:
         lengths: Sequence[int], *, width: int | None = None, ignore: str = ""
     ) -> "Hierarchy":
         """Ancestors are the code's first ``lengths`` characters; the whole code is the leaf."""
-        if not len(lengths) or any(int(n) != n or n < 1 for n in lengths):
+        lengths = as_list(lengths)
+        if not lengths or any(int(n) != n or n < 1 for n in lengths):
             raise ValueError(f"Prefix lengths are whole numbers from 1, as in [2, 4]: {lengths!r}.")
         if len(set(lengths)) >= MAX_DEPTH:
             raise too_deep("These prefixes")

@@ -13,6 +13,9 @@ from hiergraph.hierarchy.tree import Tree
 
 # One number per row: an array in memory, an expression on an engine, or None for 1.
 Term = Any
+MAX_CODES = 5_000_000
+# Nodes times classes times folds. A fit holds about ten arrays of this size.
+MAX_CELLS = 200_000_000
 
 
 class Folds(NamedTuple):
@@ -32,14 +35,27 @@ class Rows:
         self, frame: Eager, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
     ) -> None:
         codes = hierarchy.read(frame, column, known)
+        if len(codes) > MAX_CODES:
+            raise _too_many_codes(column)
+        self.column, self.hierarchy = column, hierarchy
         self.tree, nodes = Tree.build(codes.paths)
         self.node, self.spellings = nodes.take(codes.index), codes.spellings
 
-    def sum(self, terms: Iterable[Term], folds: Folds | None = None) -> Floats:
+    def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:
         """Shape (n_terms, n_folds, n_nodes): each term summed over each node's own rows."""
         cell, shape = self.cells(folds), (folds.size if folds else 1, len(self.tree))
+        self.check_room(shape[0], classes)
         sums = [np.bincount(cell, term, shape[0] * shape[1]) for term in terms]
         return np.array(sums, np.float64).reshape(-1, *shape)
+
+    def check_room(self, n_folds: int, classes: int) -> None:
+        """Refuse sums that would not fit in memory."""
+        if len(self.tree) * n_folds * classes > MAX_CELLS:
+            raise ValueError(
+                f"Column {self.column!r} has {len(self.tree):,} nodes. Times {classes} class(es) "
+                f"and {n_folds} fold(s), that is over the limit of {MAX_CELLS:,}. Merge classes, "
+                "use fewer folds, or cut the codes to a coarser level."
+            )
 
     def cells(self, folds: Folds | None) -> Ints:
         """Each row's position in a flattened array of shape (n_folds, n_nodes)."""
@@ -58,14 +74,17 @@ class EngineRows(Rows):
     ) -> None:
         self.frame, self.column, self.hierarchy, self.known = frame, column, hierarchy, known
 
-    def sum(self, terms: Iterable[Term], folds: Folds | None = None) -> Floats:
+    def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:
         named = {f"_term_{i}": term for i, term in enumerate(terms)}
         columns = {name: term for name, term in named.items() if term is not None}
         keys = [*self.hierarchy.columns, self.column]
         fold = {"_fold": folds.of_row} if folds else {}
         sums = [nw.col(name).sum() if name in columns else nw.len().alias(name) for name in named]
         grouped = self.frame.select(*keys, **columns, **fold).group_by(*keys, *fold).agg(sums)
-        table = collected(grouped)
+        most = MAX_CODES * (folds.size if folds else 1)
+        table = collected(grouped.head(most + 1))
+        if len(table) > most:
+            raise _too_many_codes(self.column)
         cells = Rows(table, self.column, self.hierarchy, self.known)
         if not hasattr(self, "tree"):
             self.tree, self.spellings = cells.tree, cells.spellings
@@ -74,7 +93,9 @@ class EngineRows(Rows):
             nodes, _ = self.tree.locate(cells.tree.paths())
             cells.tree, cells.node = self.tree, nodes[cells.node - 1]
         folds = Folds(table["_fold"].to_numpy(), folds.size) if folds else None
-        return cells.sum((table[name].cast(nw.Float64).to_numpy() for name in named), folds)
+        return cells.sum(
+            (table[name].cast(nw.Float64).to_numpy() for name in named), folds, classes
+        )
 
 
 def group_rows(
@@ -91,3 +112,10 @@ def collected(query: Lazy) -> Eager:
     if query.implementation.is_polars():
         return query.collect(backend="polars", engine="streaming")
     return query.collect(backend="pyarrow")
+
+
+def _too_many_codes(column: str) -> ValueError:
+    return ValueError(
+        f"Column {column!r} has over {MAX_CODES:,} distinct codes, which is the limit. "
+        "If it is an id, leave it out; else cut the codes to a coarser level."
+    )

@@ -127,7 +127,7 @@ def test_frames_arrays_and_pipelines_agree(loads):
     ("options", "y", "message"),
     [
         ({}, [1, np.nan, 2, 3], r"y is missing.* 1 row"),
-        ({}, list("abab"), "not a number"),
+        ({}, list("abcb"), "not a number"),
         ({}, pd.Series(COST, index=[3, 2, 1, 0]), "another order"),
         ({"solver": "guess"}, COST, "solver must be"),
         ({"columns": ["mod"]}, COST, r"'mod'.*'mode'"),

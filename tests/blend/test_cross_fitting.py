@@ -122,3 +122,9 @@ def test_fit_transform_leaves_the_same_encoder_as_fit():
     crossed = BlendEncoder(NAICS)
     crossed.fit_transform(X, y)
     pd.testing.assert_frame_equal(crossed.transform(X), BlendEncoder(NAICS).fit(X, y).transform(X))
+
+
+def test_rows_without_a_past_are_neutral_whatever_the_classes_are_called():
+    X, y = pd.DataFrame({"code": list("ab") * 6}), ["level", "count", "x"] * 4
+    first = BlendEncoder(["code"], cv=TimeSeriesSplit(2)).fit_transform(X, y).iloc[0]
+    assert first.tolist() == [1 / 3] * 3

@@ -52,3 +52,40 @@ def test_a_seed_repeats_in_any_frame_and_leaves_torchs_generator_alone(embedder)
 def test_classes_may_be_booleans_or_text(labels):
     y = np.take(labels, X["shop"][:60] % len(labels))
     assert np.isfinite(EntityEmbedder([0]).fit_transform(X[:60].to_numpy(), y)).all()
+
+
+def test_training_vectors_do_not_carry_a_noise_target():
+    rng = np.random.default_rng(1)
+    rare, noise = pd.DataFrame({"shop": rng.integers(400, size=1000)}), rng.normal(size=1000)
+    embedder = EntityEmbedder("shop", dimensions=2)
+    cross_fitted, in_sample = embedder.fit_transform(rare, noise), embedder.transform(rare)
+    explained = [
+        LinearRegression().fit(x, noise).score(x, noise) for x in (cross_fitted, in_sample)
+    ]
+    assert explained[0] < 0.01 and explained[1] > 0.05
+
+
+def test_a_model_of_the_training_vectors_holds_on_served_ones():
+    embedder = EntityEmbedder("shop", dimensions=2, cv=3)
+    model = LinearRegression().fit(embedder.fit_transform(X[:1000], Y[:1000]), Y[:1000])
+    assert model.score(embedder.transform(X[1000:]), Y[1000:]) > 0.85
+
+
+def test_the_target_left_in_x_is_no_predictor():
+    assert EntityEmbedder("shop").fit(X[:60].assign(y=Y), Y[:60]).predictors_ == ["size"]
+    with pytest.raises(ValueError, match="'y' is a code or the target"):
+        EntityEmbedder("shop", predictors=["y"]).fit(X[:60].assign(y=Y), "y")
+
+
+def test_a_weight_repeats_its_row():
+    weight = np.arange(60) % 3
+    repeated = np.repeat(np.arange(60), weight)
+    weighted = EntityEmbedder("shop").fit(X[:60], Y[:60], weight)
+    plain = EntityEmbedder("shop").fit(X.iloc[repeated], Y.iloc[repeated])
+    pd.testing.assert_frame_equal(weighted.embeddings_["shop"], plain.embeddings_["shop"])
+
+
+def test_any_two_numbers_are_the_same_two_classes():
+    flags = (Y[:60] > 100).to_numpy()
+    first, second = (EntityEmbedder("shop").fit(X[:60], y) for y in (flags, 0.5 + flags / 2))
+    pd.testing.assert_frame_equal(first.embeddings_["shop"], second.embeddings_["shop"])

@@ -5,7 +5,9 @@ import pytest
 
 from hiergraph import Hierarchy
 from hiergraph.datasets import read_table, simulate_loans
+from hiergraph.evaluation.learning import learn_pyramid
 from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.protocol import one_hot
 from hiergraph.evaluation.screening import Outcome, leak
 
 SIMULATED = simulate_loans(3000, 120)
@@ -120,3 +122,25 @@ def test_the_known_leaks_of_the_real_loan_file_are_found(data):
     reasons = problem(table, target="MIS_Status").choice.left_out
     leaks = {name for name, reason in reasons.items() if "leak" in reason}
     assert leaks == {"Term", "ChgOffDate", "ChgOffPrinGr"}
+
+
+def test_decimals_and_dates_are_quantities_in_any_frame():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"code": np.arange(400) % 9, "y": rng.integers(2, size=400)})
+    table = table.with_columns(
+        amount=pl.Series(rng.gamma(2, 900, 400)).cast(pl.Decimal(10, 2)),
+        day=pl.Series(rng.integers(9000, size=400)).cast(pl.Date),
+    )
+    for frame in (table, pd.DataFrame(table.to_dict(as_series=False))):
+        problem = Problem.of(frame, "y", "code").with_predictors()
+        assert problem.predictors == ["amount", "day"]
+        assert one_hot(problem.X[problem.predictors]).shape == (400, 2)
+    assert Problem.of(table, "y", "code").with_predictors("day").predictors == ["day"]
+    numbered = table.to_pandas().set_axis(range(4), axis=1)
+    assert Problem.of(numbered, 1, 0).with_predictors(exclude=2).predictors == ["3"]
+
+
+def test_a_learned_pyramid_keeps_the_hierarchys_spelling_rules():
+    table = pd.DataFrame({"code": ["011", "11", "012", "120", "121"] * 8, "x": np.cos(range(40))})
+    pyramid, _, _ = learn_pyramid(table, "code", Hierarchy.from_prefixes([2], width=3), sizes=[2])
+    assert pyramid.vectors_.index.tolist() == ["011", "012", "120", "121"]

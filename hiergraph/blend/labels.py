@@ -1,20 +1,46 @@
 """Read and check the target, weights, exposure and offset, in memory or on an engine."""
 
 import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from hiergraph.blend.families import Observations
 from hiergraph.blend.target import MAX_CLASSES, Target, plain_number, read_target
 from hiergraph.frames import Eager, Lazy, bad_rows, is_text, numbers, paired, require
-from hiergraph.hierarchy.rows import collected
+from hiergraph.hierarchy.rows import Term, collected
 
 _PEEK = 10_000
 
 
-def read_observations(frame: Eager | Lazy, task: str, **given: Any) -> Observations:
+@dataclass(frozen=True)
+class Labels:
+    """The rows' target and what goes with it, as arrays or as an engine's expressions.
+
+    ``offsets`` has one entry per output. ``origin`` is any typical value of ``y`` less its offset:
+    a regression's squares are taken about it, so that a large mean costs no precision.
+    """
+
+    target: Target
+    y: Term
+    weight: Term = None
+    exposure: Term = None
+    offsets: Any = None
+    origin: float = 0.0
+
+    def weighted(self, term: Term) -> Term:
+        return term if self.weight is None else self.weight * term
+
+    def centred(self) -> "Labels":
+        """These rows, which are in memory, with their own mean as the origin."""
+        if self.target.task != "regression":
+            return self
+        residual = self.y if self.offsets is None else self.y - self.offsets[0]
+        return replace(self, origin=np.average(residual, weights=self.weight))
+
+
+def read_labels(frame: Eager | Lazy, task: str, **given: Any) -> Labels:
     """``given`` holds ``y``, ``sample_weight``, ``exposure`` and ``offset``: arrays or names."""
     if given["y"] is None:
         raise ValueError(
@@ -30,13 +56,13 @@ def read_observations(frame: Eager | Lazy, task: str, **given: Any) -> Observati
             )
         task = "count"
     reader = _on_engine if isinstance(frame, nw.LazyFrame) else _in_memory
-    seen = reader(frame, task, given)
-    if seen.offsets is not None and seen.target.task == "multiclass":
+    labels = reader(frame, task, given)
+    if labels.offsets is not None and labels.target.task == "multiclass":
         raise ValueError("One offset a row can't serve a multiclass y. Leave offset out.")
-    return seen
+    return labels
 
 
-def _in_memory(frame: Any, task: str, given: dict[str, Any]) -> Observations:
+def _in_memory(frame: Any, task: str, given: dict[str, Any]) -> Labels:
     _check_size(len(frame))
     y = paired(frame, given.pop("y"), "y")
     side = {
@@ -50,11 +76,11 @@ def _in_memory(frame: Any, task: str, given: dict[str, Any]) -> Observations:
     if exposure is not None:
         _check_exposure(int(((exposure == 0) & (y > 0)).sum()))
     y = y if target.classes else np.asarray(y, np.float64)
-    seen = Observations(target, y, weight, exposure, None if offset is None else [offset])
-    return seen.centred()
+    labels = Labels(target, y, weight, exposure, None if offset is None else [offset])
+    return labels.centred()
 
 
-def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> Observations:
+def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> Labels:
     for role, name in given.items():
         if not isinstance(name, str):
             raise TypeError(f"A lazy frame has no row order, so {role} must name a column of it.")
@@ -102,7 +128,7 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> Observations:
     origin = 0.0
     if target.task == "regression":
         origin = float((first["y"] - (0.0 if offset is None else first["offset"])).mean())
-    return Observations(target, y, weight, exposure, None if offset is None else [offset], origin)
+    return Labels(target, y, weight, exposure, None if offset is None else [offset], origin)
 
 
 def _check_size(n_rows: int) -> None:
