@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -111,7 +112,8 @@ def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Any:
     if isinstance(native, pd.DataFrame):
         # One constructor call is several times quicker than assigning, when serving single rows.
         if len(order) == len(new):
-            return pd.DataFrame({name: new[name] for name in order}, native.index, copy=False)
+            block = np.array([new[name] for name in order]) if order[1:] else new[order[0]][None]
+            return pd.DataFrame(block.T, native.index, _labels(tuple(order)).view(), copy=False)
         return native.assign(**new)[order]
     columns = {name: new[name] if name in new else native[name] for name in order}
     if frame.implementation.is_polars():
@@ -236,6 +238,11 @@ def examples(values: Iterable[Any], limit: int = 5) -> str:
         for value, _ in zip(values, range(limit + 1), strict=False)
     ]
     return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
+
+
+@lru_cache
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
 
 
 def _native(frame: Any) -> Any:

@@ -28,7 +28,7 @@ from hiergraph.frames import (
 )
 from hiergraph.graph.features import NO_LAZY_WEIGHTS, Flagged, Ranked, fit_scalers
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.hierarchy.kinds import code_frame
+from hiergraph.hierarchy.codes import code_frame
 from hiergraph.hierarchy.rows import Rows, Term, group_rows
 from hiergraph.hierarchy.text import Spelling, strings
 from hiergraph.predictors import named_predictors, usable_predictors

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from hiergraph.frames import Floats, Ints, as_list, eager, examples, generator
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy, Tree
-from hiergraph.hierarchy.kinds import Table, code_frame
+from hiergraph.hierarchy.codes import code_frame
+from hiergraph.hierarchy.kinds import Table
 from hiergraph.storage import State
 
 _LADDER_STEP, _LADDER_TOP = 4, 1024

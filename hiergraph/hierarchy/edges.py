@@ -1,13 +1,26 @@
 """From child and parent pairs to paths, refusing what is not a tree."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hiergraph.frames import examples
-from hiergraph.hierarchy.text import TEXT
-from hiergraph.hierarchy.tree import Paths
+from hiergraph.frames import Eager, examples, require
+from hiergraph.hierarchy.text import (
+    TEXT,
+    distinct_text,
+    respelt,
+    strings,
+    without_point_zero,
+    written_as_floats,
+)
+from hiergraph.hierarchy.tree import ROOT, Paths
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 MAX_DEPTH = 64
 
@@ -16,6 +29,41 @@ def too_deep(what: str) -> ValueError:
     return ValueError(
         f"{what} would make more than {MAX_DEPTH} levels, which is the limit. Drop some levels."
     )
+
+
+def table_edges(
+    table: Eager, child: str, parent: str, width: int | None, ignore: str
+) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
+    """The children and their parents, each in its one spelling."""
+    require(table.columns, [child, parent])
+    columns = []
+    for name in (child, parent):
+        index, text, _ = distinct_text(table[name])
+        if written_as_floats(text) and "." not in ignore:
+            text = without_point_zero(text)
+        columns.append(respelt(text, None, ignore).take(index))
+    children, parents = columns
+    # Ancestors are seldom of the codes' width, so only childless codes are padded.
+    children = pc.if_else(pc.is_in(children, parents), children, respelt(children, width, ""))
+    if not (named := children.is_valid()).true_count:
+        raise ValueError(f"Column {child!r} of the table holds no codes.")
+    return tuple(strings(children.filter(named))), tuple(strings(parents.filter(named)))
+
+
+def graph_edges(graph: "nx.DiGraph") -> pd.DataFrame:
+    """The columns ``child`` and ``parent`` of a graph whose edges point down."""
+    if not graph.is_directed():
+        raise ValueError(
+            "The graph is undirected, so it has no top. Pass networkx.bfs_tree(graph, top)."
+        )
+    if shared := [node for node in graph if isinstance(node, tuple)]:
+        raise ValueError(
+            f"The nodes {examples(shared)} are paths, and a code is one text or number. Where "
+            "labels repeat across branches, use from_delimiter or from_columns."
+        )
+    rows = [(child, None if parent == ROOT else parent) for parent, child in graph.edges()]
+    rows += [(node, None) for node, degree in graph.degree if not degree]
+    return pd.DataFrame(rows, columns=["child", "parent"], dtype=object)
 
 
 def paths_from_edges(

@@ -11,35 +11,31 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hiergraph.frames import Eager, Ints, as_list, eager, examples, require
-from hiergraph.hierarchy.edges import MAX_DEPTH, paths_from_edges, too_deep
+from hiergraph.frames import Eager, as_list, eager, require
+from hiergraph.hierarchy.codes import Codes, code_frame, distinct_rows
+from hiergraph.hierarchy.edges import (
+    MAX_DEPTH,
+    graph_edges,
+    paths_from_edges,
+    table_edges,
+    too_deep,
+)
 from hiergraph.hierarchy.text import (
     EMPTY,
     NULL,
     TEXT,
     Spelling,
     distinct_text,
+    respelt,
     strings,
     trimmed,
     without_point_zero,
     written_as_floats,
 )
-from hiergraph.hierarchy.tree import ROOT, Paths, Tree, last_labels, path_keys
+from hiergraph.hierarchy.tree import Paths, Tree, last_labels, path_keys
 
 if TYPE_CHECKING:
     import networkx as nx
-
-
-@dataclass(frozen=True)
-class Codes:
-    """A code column read once: ``index`` gives each row's position among the distinct paths."""
-
-    index: Ints
-    paths: Paths
-    spellings: tuple[Spelling, ...]
-
-    def __len__(self) -> int:
-        return len(self.paths[0])
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,45 +111,15 @@ class Hierarchy:
         ignore: str = "",
     ) -> "Hierarchy":
         """One row per child and its parent. A code that the table lacks sits under the root."""
-        table = eager(frame, "from_table")
-        require(table.columns, [child, parent])
-        columns = []
-        for name in (child, parent):
-            index, text, _ = distinct_text(table[name])
-            if written_as_floats(text) and "." not in ignore:
-                text = without_point_zero(text)
-            columns.append(Hierarchy(ignore=ignore).clean(text).take(index))
-        children, parents = columns
-        # Ancestors are seldom of the codes' width, so only childless codes are padded.
-        leaf = pc.invert(pc.is_in(children, parents))
-        children = pc.if_else(leaf, Hierarchy(width=width).clean(children), children)
-        edges = pa.table([children, parents], ["child", "parent"]).filter(children.is_valid())
-        if not len(edges):
-            raise ValueError(f"Column {child!r} of the table holds no codes.")
-        hierarchy = Table(
-            tuple(strings(edges["child"].combine_chunks())),
-            tuple(strings(edges["parent"].combine_chunks())),
-            width=width,
-            ignore=ignore,
-        )
+        children, parents = table_edges(eager(frame, "from_table"), child, parent, width, ignore)
+        hierarchy = Table(children, parents, width=width, ignore=ignore)
         hierarchy.known  # noqa: B018 - finds second parents and cycles now, not at fit
         return hierarchy
 
     @staticmethod
     def from_networkx(graph: "nx.DiGraph") -> "Hierarchy":
         """A directed graph with edges from parent to child, as ``to_networkx`` gives."""
-        if not graph.is_directed():
-            raise ValueError(
-                "The graph is undirected, so it has no top. Pass networkx.bfs_tree(graph, top)."
-            )
-        if shared := [node for node in graph if isinstance(node, tuple)]:
-            raise ValueError(
-                f"The nodes {examples(shared)} are paths, and a code is one text or number. Where "
-                "labels repeat across branches, use from_delimiter or from_columns."
-            )
-        rows = [(child, None if parent == ROOT else parent) for parent, child in graph.edges()]
-        rows += [(node, None) for node, degree in graph.degree if not degree]
-        return Hierarchy.from_table(pd.DataFrame(rows, columns=["child", "parent"], dtype=object))
+        return Hierarchy.from_table(graph_edges(graph))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -203,7 +169,7 @@ class Hierarchy:
             spellings.append(before.join(spelling, name))
             indices.append(index)
             texts.append(text)
-        index, texts = _distinct_rows(indices, texts)
+        index, texts = distinct_rows(indices, texts)
         top, *below = self.split(texts)
         return Codes(index, [top.fill_null(EMPTY), *below], tuple(spellings))
 
@@ -214,13 +180,7 @@ class Hierarchy:
 
     def clean(self, text: pa.Array) -> pa.Array:
         """Codes in their one spelling."""
-        for character in self.ignore:
-            text = pc.replace_substring(text, character, "")
-        if self.ignore:
-            text = trimmed(text)
-        if self.width is not None:
-            text = pc.if_else(pc.ascii_is_decimal(text), pc.utf8_lpad(text, self.width, "0"), text)
-        return text
+        return respelt(text, self.width, self.ignore)
 
     def split(self, texts: list[pa.Array]) -> Paths:
         """Paths from the clean text of the ancestor columns and, last, of the code."""
@@ -398,7 +358,7 @@ class Table(Hierarchy):
         return paths_from_edges(self.children, self.parents)
 
     def clean(self, text: pa.Array) -> pa.Array:
-        bare = Hierarchy(ignore=self.ignore).clean(text)
+        bare = respelt(text, None, self.ignore)
         if self.width is None:
             return bare
         # The table's own inner codes are shorter than the width by right.
@@ -425,34 +385,9 @@ class Table(Hierarchy):
         return self
 
 
-def code_frame(codes: Any) -> Any:
-    """A sequence of codes as a frame with the one column ``code``."""
-    series = nw.from_native(codes, pass_through=True, allow_series=True)
-    if isinstance(series, nw.Series):
-        return series.alias("code").to_frame().to_native()
-    dtype = object if isinstance(codes, list | tuple) else None
-    return pd.DataFrame({"code": pd.Series(codes, dtype=dtype)})
-
-
 def _ending_at_blanks(labels: Paths) -> Paths:
     paths = labels[:1]
     for level in labels[1:]:
         above = paths[-1]
         paths.append(pc.if_else(above.is_valid(), level, NULL) if above.null_count else level)
     return paths
-
-
-def _distinct_rows(indices: list[Ints], texts: list[pa.Array]) -> tuple[Ints, list[pa.Array]]:
-    """The distinct combinations of several factorized columns, the code being the last."""
-    index, size = indices[-1], len(texts[-1])
-    if len(indices) == 1:
-        return index, texts
-    example = np.empty(size, np.int64)
-    example[index] = np.arange(len(index))
-    for ancestor, text in zip(indices[:-1], texts, strict=False):
-        # Most codes have one ancestor on a level, which a comparison shows faster than a hash.
-        if not np.array_equal(ancestor[example][index], ancestor):
-            index, distinct = pd.factorize(index.astype(np.int64) * len(text) + ancestor)
-            example = np.empty(len(distinct), np.int64)
-            example[index] = np.arange(len(index))
-    return index, [text.take(rows[example]) for rows, text in zip(indices, texts, strict=True)]

@@ -72,6 +72,17 @@ def trimmed(text: pa.Array) -> pa.Array:
     return pc.if_else(blank, NULL, text) if blank.true_count else text
 
 
+def respelt(text: pa.Array, width: int | None, ignore: str) -> pa.Array:
+    """Without the characters to ``ignore``, and with digits padded to ``width`` by zeros."""
+    for character in ignore:
+        text = pc.replace_substring(text, character, "")
+    if ignore:
+        text = trimmed(text)
+    if width is not None:
+        text = pc.if_else(pc.ascii_is_decimal(text), pc.utf8_lpad(text, width, "0"), text)
+    return text
+
+
 def without_point_zero(text: pa.Array) -> pa.Array:
     """``"111.0"``, as a float column is written to a file, becomes ``"111"``."""
     if not pc.ends_with(text, ".0").true_count:
