@@ -71,9 +71,7 @@ def write_encoded(
     order = Layout([renamed.get(c, c) for c in source.columns], consumed, (), True).outputs(
         suffixes
     )
-    rows = source.stored
-    if out.suffix.lower() == ".xlsx":
-        rows = source.with_sheet_types(text=[*consumed, *renamed])
+    rows = source.with_codes([*consumed, *renamed], sheet_types=out.suffix.lower() == ".xlsx")
     reader = rows.to_arrow_reader(_BATCH_ROWS)
     kinds = {field.name: field.type for field in reader.schema} | dict.fromkeys(
         outputs, pa.float64()

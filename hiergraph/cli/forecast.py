@@ -85,6 +85,8 @@ def forecast(
 
     keys = columns(ids) or [name for name in source.columns if name.lower() == "unique_id"]
     time, target = _column(source, time, "--time"), _column(source, target, "--target")
+    if time == target:
+        raise ValueError(f"{time!r} can't be both --time and --target. Name another.")
     specs = [parse_code(option, source.columns) for option in code or []]
     text = [*keys, *(name for spec in specs for name in spec.columns)]
     # Each part of a compound id, such as the store or the item, is shared by several series.
@@ -204,7 +206,7 @@ def _times(cells: pd.Series, date_format: str | None, timezone: str | None) -> p
         return pd.to_datetime(some, format=date_format or "ISO8601", errors="coerce", utc=utc)
 
     times = parse(cells, utc=True)
-    if len(bad := cells[times.isna()]):
+    if len(bad := cells[times.isna() & cells.notna()]):
         form = f"--date-format {date_format}" if date_format else "the form 2024-03-31"
         raise ValueError(
             f"Column {cells.name!r} holds {bad.iloc[0]!r}, which does not fit {form}. Correct the "
@@ -215,7 +217,7 @@ def _times(cells: pd.Series, date_format: str | None, timezone: str | None) -> p
             return parse(cells, utc=False)
         except ValueError:
             raise ValueError(f"Column {cells.name!r} mixes UTC offsets. {_ZONE_REMEDY}") from None
-    if parse(cells[:1], utc=False).dt.tz is None:
+    if parse(cells.dropna()[:1], utc=False).dt.tz is None:
         raise ValueError(
             f"Column {cells.name!r} has no UTC offsets, so its times are taken as local already. "
             "Leave out --timezone."

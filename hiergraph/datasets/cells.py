@@ -80,6 +80,22 @@ def _formats_that_fit(name: str, texts: pd.Series, kinds: list[str]) -> list[str
     return found
 
 
+def code_repair(name: str, texts: pd.Series) -> str | None:
+    """SQL that undoes what saving did to a column of codes, whose distinct ``texts`` these are."""
+    if len(rounded := texts[texts.str.fullmatch(r"\d([.,]\d+)?E\+\d\d")]):
+        raise ValueError(
+            f"Column {name!r} holds {rounded.iloc[0]!r}: a spreadsheet has rounded its codes, and "
+            "they can't be told apart. Export them again, from a column formatted as text."
+        )
+    if texts.str.fullmatch('=".*"').any():
+        # How exports keep a spreadsheet from dropping zeros.
+        return rf"""nullif(regexp_replace({trimmed(name)}, '^="(.*)"$', '\1'), '')"""
+    if texts.str.fullmatch(r"\d+\.0").all():
+        # Whole-number codes that a blank turned into floats before they were saved.
+        return rf"regexp_replace({trimmed(name)}, '\.0$', '')"
+    return None
+
+
 def whole_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     """``frame`` with its float columns that hold only whole numbers as integers."""
     whole = [

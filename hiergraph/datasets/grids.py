@@ -74,9 +74,24 @@ def _holds_a_sum(rows: Relation, labelled: str) -> bool:
     return bool(tests) and any(rows.aggregate(", ".join(tests)).fetchall()[0])
 
 
+def without_empty_columns(rows: Relation) -> Relation:
+    """``rows`` less the columns with neither a name nor a cell, as after a trailing separator."""
+    kept = [
+        identifier(name)
+        for place, name in enumerate(rows.columns)
+        if name != _unnamed(place)
+        or rows.filter(f"{trimmed(name)} IS NOT NULL").limit(1).fetchall()
+    ]
+    return rows.select(", ".join(kept)) if kept else rows
+
+
+def _unnamed(place: int) -> str:
+    return f"column{place + 1}"
+
+
 def named(rows: Relation, header: list[str]) -> Relation:
     """``rows`` under the names in ``header``; a blank one is named by its position."""
-    names = [name.strip() or f"column{i + 1}" for i, name in enumerate(header)]
+    names = [name.strip() or _unnamed(i) for i, name in enumerate(header)]
     folded = [name.lower() for name in names]
     if repeated := [name for name in names if folded.count(name.lower()) > 1]:
         raise ValueError(f"The header repeats the names {repeated}. Give each column its own.")

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyRelation as Relation
 
 from hiergraph.datasets.cells import (
+    code_repair,
     conversion,
     find_formats,
     identifier,
@@ -22,7 +23,7 @@ from hiergraph.datasets.cells import (
     whole_numbers,
 )
 from hiergraph.datasets.delimited import read_delimited
-from hiergraph.datasets.grids import named, select
+from hiergraph.datasets.grids import named, select, without_empty_columns
 from hiergraph.datasets.names import match_column
 from hiergraph.datasets.workbooks import read_workbook
 
@@ -110,11 +111,19 @@ class TableFile:
             first = self.stored.limit(_TYPING_ROWS).to_arrow_table()
             return select(self.stored, self._conversions(first, text))
 
-    def with_sheet_types(self, text: Iterable[str] = ()) -> Relation:
-        """``stored``, but a workbook's numbers, dates and booleans are such, except in ``text``."""
+    def with_codes(self, codes: Iterable[str], *, sheet_types: bool = False) -> Relation:
+        """``stored``, with the text of ``codes`` as ``typed`` reads it.
+
+        With ``sheet_types``, a workbook's other columns of numbers, dates and booleans are such.
+        """
         sql = {name: identifier(name) for name in self.columns}
-        for name in self._sheet_types.keys() - set(text):
+        for name in self._sheet_types if sheet_types else ():
             sql[name] = f"CAST({identifier(name)} AS {self._sheet_types[name]})"
+        for name in codes:
+            sql[name] = identifier(name)
+            if not self.is_parquet:
+                texts = _distinct(self.stored.limit(_TYPING_ROWS), name)
+                sql[name] = code_repair(name, texts) or sql[name]
         return select(self.stored, sql)
 
     def read(self, text: Iterable[str] = (), columns: Iterable[str] | None = None) -> pd.DataFrame:
@@ -135,6 +144,8 @@ class TableFile:
             cause = " ".join(cause.removeprefix("Invalid Input Error:").split())[:400]
             if "unicode" in cause.lower():
                 cause = "it is not UTF-8. Save it as UTF-8, or give --encoding latin-1 or utf-16."
+            elif "not latin-1" in cause:
+                cause = "it has signs that latin-1 lacks, such as € or ’. Save it as CSV UTF-8."
             elif "sniffing" in cause:
                 cause = "it has mixed line ends or an unclosed quote. Save it again as CSV."
             raise ValueError(f"Can't read {str(self.path)!r}: {cause}") from error
@@ -151,11 +162,11 @@ class TableFile:
         parts = [self._open_sheet(file, having) for file in self.files]
         self._check_same_columns([part.columns for part in parts])
         if len(parts) == 1:
-            return parts[0]
+            return without_empty_columns(parts[0])
         # As one statement: a chain of Relation.union would pass DuckDB's limit on nesting.
         order = ", ".join(map(identifier, parts[0].columns))
         selects = (f"SELECT {order} FROM ({part.sql_query()})" for part in parts)
-        return self.connection.sql(" UNION ALL ".join(selects))
+        return without_empty_columns(self.connection.sql(" UNION ALL ".join(selects)))
 
     def _check_same_columns(self, headers: list[list[str]]) -> None:
         for file, header in zip(self.files, headers, strict=True):
@@ -192,9 +203,8 @@ class TableFile:
         for name, kind in types.items():
             if name in formats:
                 sql[name] = conversion(name, formats[name])
-            elif name in codes and distinct[name].str.fullmatch(r"\d+\.0").all():
-                # Whole-number codes that a blank turned into floats before they were saved.
-                sql[name] = rf"regexp_replace({trimmed(name)}, '\.0$', '')"
+            elif name in codes and (repair := code_repair(name, distinct[name])):
+                sql[name] = repair
             elif name in distinct and kind not in ("DOUBLE", "FLOAT"):
                 sql[name] = trimmed(name)
             elif kind.startswith("DECIMAL"):

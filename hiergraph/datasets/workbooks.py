@@ -1,8 +1,12 @@
 """The table in a workbook, and the sheet that holds it."""
 
+import re
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pandas as pd
@@ -22,9 +26,13 @@ def read_workbook(
     connection: duckdb.DuckDBPyConnection, file: Path, having: Sequence[str]
 ) -> tuple[Relation, dict[str, str]]:
     """A sheet's rows as text, and the SQL type of each column of numbers, dates or booleans."""
-    with pd.ExcelFile(file, engine="openpyxl") as book:
-        names = book.sheet_names
-        sheet = _cells(book, names[0] if len(names) == 1 else _choose(book, file, having))
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(file, read_only=True, data_only=True)) as book:
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        sheet = _cells(
+            sheets[_choose(sheets, file, having) if len(sheets) > 1 else next(iter(sheets))]
+        )
     if sheet.empty:
         raise ValueError(f"{str(file)!r} is empty.")
     grid = pa.Table.from_pandas(sheet.astype("string"), preserve_index=False)
@@ -35,20 +43,33 @@ def read_workbook(
     return rows, {n: _TYPES[k] for n, k in zip(rows.columns, kinds, strict=True) if k in _TYPES}
 
 
-def _cells(book: pd.ExcelFile, name: str, n_rows: int | None = None) -> pd.DataFrame:
-    sheet = pd.read_excel(book, name, header=None, dtype=object, na_filter=False, nrows=n_rows)
-    return sheet.mask(sheet.map(lambda cell: not str(cell).strip())).dropna(how="all")
+def _cells(sheet: Any, n_rows: int | None = None) -> pd.DataFrame:
+    """The sheet's filled rows and columns."""
+    sheet.reset_dimensions()  # Some programs write wrong ones.
+    rows = [dict(enumerate(map(_value, row))) for row in islice(sheet.rows, n_rows)]
+    return pd.DataFrame(rows, dtype=object).dropna(how="all").dropna(how="all", axis=1)
 
 
-def _choose(book: pd.ExcelFile, file: Path, having: Sequence[str]) -> str:
+def _value(cell: Any) -> Any:
+    value = cell.value
+    if value is None or cell.data_type == "e" or not str(value).strip():
+        return None
+    if cell.data_type != "n" or value % 1:
+        return value
+    # A format such as 000000 is how a sheet shows the zeros of a code that it holds as a number.
+    padded = re.fullmatch("0{3,}", cell.number_format or "")
+    return f"{int(value):0{len(padded[0])}}" if padded else int(value)
+
+
+def _choose(sheets: dict[str, Any], file: Path, having: Sequence[str]) -> str:
     """The first sheet whose header has the columns ``having``; without any, the first table."""
     headers = {}
-    for name in book.sheet_names:
-        top = _cells(book, name, grids.HEADER_WITHIN).astype("string").fillna("").values.tolist()
+    for name, sheet in sheets.items():
+        top = _cells(sheet, grids.HEADER_WITHIN).astype("string").fillna("").values.tolist()
         if top and (row := grids.header_row(top)) < len(top) - 1:
             headers[name] = [cell.strip() for cell in top[row] if cell]
     if not headers:
-        return book.sheet_names[0]
+        return next(iter(sheets))
     absent = {
         name: [column for column in having if folded(column) not in map(folded, header)]
         for name, header in headers.items()
@@ -59,7 +80,7 @@ def _choose(book: pd.ExcelFile, file: Path, having: Sequence[str]) -> str:
             match_column(absent[nearest][0], headers[nearest])
         except ValueError as error:
             raise ValueError(
-                f"None of the sheets {book.sheet_names} of {file.name!r} has the columns "
+                f"None of the sheets {list(sheets)} of {file.name!r} has the columns "
                 f"{list(having)}. In {nearest!r}: {error}"
             ) from None
     # A cover or a page of notes is one column of text.

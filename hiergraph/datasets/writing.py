@@ -58,6 +58,8 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     for name, cells in frame.items():
         if cells.dtype.kind in "iu" and (cells.abs() >= 10**15).any():
             frame[name] = cells.astype("str")  # A sheet keeps 15 digits of a number.
+        elif isinstance(cells.dtype, pd.DatetimeTZDtype):
+            frame[name] = cells.astype("str").where(cells.notna())  # A sheet has no time zones.
         elif ILLEGAL_CHARACTERS_RE.search("".join(map(str, [name, *cells]))):
             raise ValueError(f"A sheet can't hold the control characters in {name!r}. {remedy}")
     with pd.ExcelWriter(path, engine="openpyxl") as workbook:

@@ -116,6 +116,7 @@ def test_file_without_ids_is_one_series(sales, run):
         (["sales.csv", *NAMES, "--known", "price"], "--future"),
         (["sales.csv", *NAMES, "--quantiles", "low"], "--quantiles"),
         (["sales.csv", *NAMES, "--save", "sales.csv"], "named twice"),
+        (["sales.csv", *NAMES, "--time", "sales"], "both --time and --target"),
         ([".", *NAMES], "would join the folder"),
         (["sales.csv", *NAMES, "--plot", "f.doc"], "doc"),
     ],

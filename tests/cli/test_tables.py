@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from openpyxl import Workbook
 
 import hiergraph
 from hiergraph.cli import fitting
@@ -105,3 +106,42 @@ def test_a_streamed_fit_is_the_fit_in_memory(run, monkeypatch, values):
         encoders.append(hiergraph.load("model"))
     pd.testing.assert_frame_equal(*(encoder.transform(rows) for encoder in encoders))
     assert encoders[0].feature_names_in_.tolist() == list(rows)
+
+
+def padded_sheet(codes):
+    book = Workbook()
+    for row in [("code", "y"), *zip(map(int, codes), ROWS["y"], strict=True), ("Total", None)]:
+        book.active.append([None, *row])
+        book.active.cell(book.active.max_row, 2).number_format = "0000"
+    book.save("in.xlsx")
+    return "in.xlsx"
+
+
+def guarded_text(codes):
+    lines = [f'="{code}",{y},' for code, y in zip(codes, ROWS["y"], strict=True)]
+    Path("in.csv").write_text("\n".join(["code,y,", *lines]))
+    return "in.csv"
+
+
+@pytest.mark.parametrize("save", [padded_sheet, guarded_text])
+def test_codes_keep_the_zeros_that_a_spreadsheet_shows_and_margins_are_no_columns(run, save):
+    codes = ["0101", "0202"] * 10
+    run(FIT.format(save(codes)))
+    found = hiergraph.load("model").transform(pd.DataFrame({"code": codes[:2]}))
+    assert found["code"].tolist() == [0.75, 0.25]
+    run(f"apply model {save(codes[::-1])} --out o.csv")
+    assert pd.read_csv("o.csv").values.tolist() == [[0.25, 1], [0.75, 0]] * 10
+
+
+def test_codes_that_a_spreadsheet_has_rounded_are_refused(run):
+    Path("t.csv").write_text(TEXT)
+    Path("rounded.csv").write_text(TEXT.replace("\nb,", "\n1.23457E+11,"))
+    run(FIT.format("t.csv"))
+    for command in (FIT.format("rounded.csv"), "apply model rounded.csv --out o.csv"):
+        assert "'1.23457E+11': a spreadsheet has rounded" in run(command)[2]
+
+
+def test_times_with_a_zone_go_into_a_workbook_as_text(run):
+    ROWS.assign(at=pd.Timestamp("2024-01-31 12:00", tz="UTC")).to_parquet("t.parquet")
+    assert run(FIT.format("t.parquet").replace("f.csv", "f.xlsx"))[0] == 0
+    assert pd.Timestamp(pd.read_excel("f.xlsx")["at"][0]) == pd.Timestamp("2024-01-31 12:00Z")
