@@ -1,6 +1,6 @@
 """Write files so that a failed or interrupted run leaves earlier ones as they were."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -22,16 +22,15 @@ def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
         scratch = TemporaryDirectory(dir=folder, prefix=".hiergraph-")
     except OSError as error:
         raise OSError(f"Can't write to the folder {str(folder)!r}: {error.strerror}.") from error
-    with scratch as name:
-        yield Path(name)
-        for file in Path(name).iterdir():
+    try:
+        staged = Path(scratch.name)
+        yield staged
+        for file in staged.iterdir():
             _refuse_folder(folder / file.name)
-        try:
-            _move_files(Path(name), folder)
-        except KeyboardInterrupt:
-            # The work is done. Stopping now would leave new files beside old ones.
-            _move_files(Path(name), folder)
-            raise
+        # The work is done. Stopping now would leave new files beside old ones.
+        _finish(lambda: _move_files(staged, folder))
+    finally:
+        _finish(scratch.cleanup)
 
 
 @contextmanager
@@ -41,6 +40,15 @@ def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
     _refuse_folder(path)
     with staged_folder(path.parent) as scratch:
         yield scratch / path.name
+
+
+def _finish(step: Callable[[], None]) -> None:
+    """Take ``step`` to its end even if Ctrl-C lands in it."""
+    try:
+        step()
+    except KeyboardInterrupt:
+        step()
+        raise
 
 
 def _refuse_folder(path: Path) -> None:

@@ -21,10 +21,9 @@ def stopping_on_signals() -> Iterator[None]:
 
     def stop(*_: object) -> None:
         nonlocal signalled
-        # While an exception is being handled, a repeat would cut the cleaning up short.
-        cleaning_up = signalled and sys.exception() is not None
         signalled = True
-        if not cleaning_up and not ended.is_set():
+        # While an exception is being handled, another would cut the cleaning up short.
+        if sys.exception() is None and not ended.is_set():
             raise KeyboardInterrupt
 
     def repeat() -> None:

@@ -1,5 +1,6 @@
 """What holds for every command that reads a table."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -192,3 +193,15 @@ def test_ctrl_c_between_two_moves_leaves_no_mix_of_old_and_new(monkeypatch):
         for name in "ab":
             (scratch / name).touch()
     assert sorted(path.name for path in Path("out").iterdir()) == ["a", "b"]
+
+
+def test_ctrl_c_while_cleaning_up_leaves_no_scratch(monkeypatch):
+    def interrupted(*_, **__):
+        monkeypatch.setattr(shutil, "rmtree", remove)
+        raise KeyboardInterrupt
+
+    remove = shutil.rmtree
+    monkeypatch.setattr(shutil, "rmtree", interrupted)
+    with pytest.raises(KeyboardInterrupt), outputs.staged_folder("out"):
+        pass
+    assert not list(Path("out").iterdir())
