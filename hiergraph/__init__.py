@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hiergraph.blend.correlation import CorrelationEncoder as CorrelationEncoder
     from hiergraph.blend.encoder import BlendEncoder as BlendEncoder
-    from hiergraph.evaluation.entity import EntityEmbedder as EntityEmbedder
+    from hiergraph.entity.embedder import EntityEmbedder as EntityEmbedder
     from hiergraph.evaluation.run import evaluate as evaluate
     from hiergraph.forecast.forecaster import Forecaster as Forecaster
     from hiergraph.graph.embedder import GraphEmbedder as GraphEmbedder
@@ -22,7 +22,7 @@ _HOMES = {
     "CalendarEncoder": "series.calendar",
     "CorrelationEncoder": "blend.correlation",
     "Forecaster": "forecast.forecaster",
-    "EntityEmbedder": "evaluation.entity",
+    "EntityEmbedder": "entity.embedder",
     "GraphEmbedder": "graph.embedder",
     "Hierarchy": "hierarchy",
     "KMeansPyramid": "graph.pyramid",

@@ -95,8 +95,8 @@ def column_names(given: Any, columns: Sequence[str]) -> list[str]:
 
 
 def as_list(value: Any) -> list[Any]:
-    """One name, or several, as a list."""
-    return [] if value is None else [value] if isinstance(value, str | Integral) else list(value)
+    """``None``, one value or several, as a list."""
+    return list(value) if pd.api.types.is_list_like(value) else [] if value is None else [value]
 
 
 def has_names(X: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Which of a frame's other columns can serve as predictors."""
+"""Which of a frame's other columns can serve as predictors, and those as a matrix."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -25,6 +25,7 @@ from hiergraph.hierarchy.text import factorize
 # Below this many rows, distinct values are no sign of an id.
 _FEW_ROWS = 30
 _SAMPLE = 20_000
+MOST_CATEGORIES = 100
 
 
 def usable_predictors(
@@ -75,6 +76,29 @@ def of_usable_type(frame: Eager | Lazy, candidates: Iterable[str]) -> list[str]:
     names = list(candidates)
     schema = frame.select(names).collect_schema() if names else {}
     return [name for name in names if is_number(schema[name]) or is_text(schema[name])]
+
+
+def is_quantity(column: pd.Series) -> bool:
+    """Whether the column holds numbers or dates, rather than labels."""
+    return pd.api.types.is_numeric_dtype(column) or column.dtype.kind in "mM"
+
+
+def one_hot(frame: pd.DataFrame) -> np.ndarray:
+    """A float32 matrix: numbers as they are, dates as days, text as flags of its top 100 values."""
+    parts = [np.empty((len(frame), 0), np.float32)]
+    for _, column in frame.items():
+        if column.dtype.kind == "M":
+            column = column - pd.Timestamp(0, tz=column.dt.tz)
+        if column.dtype.kind == "m":
+            column = column / pd.Timedelta(days=1)
+        if is_quantity(column):
+            values = column.to_numpy(np.float64, na_value=np.nan)
+            parts.append(np.where(np.isinf(values), np.nan, values.clip(-1e38, 1e38))[:, None])
+        else:
+            index, _ = pd.factorize(column, sort=True)
+            common = np.argsort(-np.bincount(index[index >= 0]), kind="stable")[:MOST_CATEGORIES]
+            parts.append(index[:, None] == np.sort(common))
+    return np.hstack(parts, dtype=np.float32)
 
 
 def sampling_step(n_rows: int) -> int:

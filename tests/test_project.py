@@ -11,10 +11,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A part may import those on earlier lines.
 LAYERS = [
     ["frames", "outputs", "devices"],
-    ["storage", "hierarchy"],
+    ["columns", "losses", "storage", "hierarchy"],
     ["predictors", "datasets"],
     ["blend", "graph"],
-    ["series", "evaluation"],
+    ["entity", "screening", "series"],
+    ["evaluation"],
     ["forecast"],
     ["loading"],
     ["cli"],
@@ -41,8 +42,8 @@ def test_imports_run_one_way():
     for file in (ROOT / "hiergraph").rglob("*.py"):
         own = file.relative_to(ROOT / "hiergraph").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(file.read_text())):
-            if own in layer and isinstance(node, ast.ImportFrom):
-                package, _, rest = node.module.partition(".")
-                other = rest.partition(".")[0]
-                if package == "hiergraph" and other not in ("", own):
+            if own in layer and own != "cli" and isinstance(node, ast.ImportFrom):
+                # A public name, taken from the top, has no layer and fails too.
+                package, other, *_ = f"{node.module}.{node.names[0].name}".split(".")
+                if package == "hiergraph" and other != own:
                     assert layer[other] < layer[own], f"{file.name} imports {node.module}"

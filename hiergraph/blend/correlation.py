@@ -9,10 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.blend import folds
-from hiergraph.blend.layout import Layout
-from hiergraph.blend.matching import Matcher
 from hiergraph.blend.rules import shrink
 from hiergraph.blend.target import read_target
+from hiergraph.columns import ColumnLayout
 from hiergraph.frames import (
     Eager,
     Floats,
@@ -27,6 +26,7 @@ from hiergraph.frames import (
     wrap,
 )
 from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import Folds, Rows, group_rows
 
 SOLVERS = ("exact", "annealing")
@@ -195,7 +195,7 @@ class CorrelationEncoder(TransformerMixin, BaseEstimator):
             correlations[name] = correlation(means[name], *sums)
         self._means, self._matchers, self.correlations_ = means, matchers, correlations
         self._values = {name: _rescaled(own, own) for name, own in means.items()}
-        self._layout = Layout(frame.columns, (), roles, has_names(X))
+        self._layout = ColumnLayout(frame.columns, (), roles, has_names(X))
         self._layout.record(self)
         return grouped, terms
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from hiergraph.blend import prior
 from hiergraph.blend.ledger import Ledger, placed
-from hiergraph.blend.matching import Matcher
 from hiergraph.blend.rules import Blend, Rule, Variances
 from hiergraph.blend.target import Target
 from hiergraph.frames import Eager, Floats, Ints
 from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.text import SEPARATOR, Spelling, strings
 
 OUTPUTS = ("value", "effect")

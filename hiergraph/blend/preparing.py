@@ -11,8 +11,8 @@ from sklearn.base import clone
 from hiergraph.blend import settings
 from hiergraph.blend.encoding import Encoding
 from hiergraph.blend.labels import read_labels
-from hiergraph.blend.layout import Layout
 from hiergraph.blend.training import Batch, CodeColumn
+from hiergraph.columns import ColumnLayout
 from hiergraph.frames import (
     Eager,
     Lazy,
@@ -37,7 +37,7 @@ class Setup:
     ``files`` has the size and SHA-256 digest of each training file, if the rows came from files.
     """
 
-    layout: Layout
+    layout: ColumnLayout
     predictors: Sequence[str]
     netted: Sequence[str]
     embedders: dict[str, Any]
@@ -84,7 +84,7 @@ def first_batch(
     roles = [name for name in (*given.values(), *keys, encoder.cv) if isinstance(name, str)]
     # A key or a group names rows, so it belongs in the SQL and in later frames too.
     optional = [name for name in roles if name not in (*trees, *ancestors, *keys)]
-    layout = Layout(columns, ancestors, optional, has_names(X))
+    layout = ColumnLayout(columns, ancestors, optional, has_names(X))
     rows = {name: group_rows(frame, name, tree, None) for name, tree in trees.items()}
 
     nets = encoder.net and encoder.blend == "bayes" and labels.offsets is None

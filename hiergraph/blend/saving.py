@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from hiergraph.blend.encoding import Encoding
-from hiergraph.blend.layout import Layout
 from hiergraph.blend.preparing import Setup
 from hiergraph.blend.target import Target
+from hiergraph.columns import ColumnLayout
 from hiergraph.frames import as_list
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.storage import State
@@ -69,7 +69,7 @@ def from_state(state: State, embedder_from: Restore, pyramid_from: Restore) -> "
             embedders[name] = embedder_from(column["embedder"])
         encodings[name] = Encoding.from_state(column["encoding"], hierarchy, target)
     embedder = clone(next(iter(embedders.values()))) if embedders else None
-    layout = Layout(**state["layout"])
+    layout = ColumnLayout(**state["layout"])
     files = [(size, digest) for size, digest in state["files"]]
     setup = Setup(layout, state["predictors"], state["netted"], embedders, pyramids, files)
     return BlendEncoder(codes, embedder=embedder, **state["params"])._adopt(setup, encodings)

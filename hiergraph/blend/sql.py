@@ -13,8 +13,8 @@ from sqlglot import Dialect, ErrorLevel, exp
 from sqlglot.errors import SqlglotError
 
 from hiergraph.blend.encoding import Encoding
-from hiergraph.blend.layout import Layout
-from hiergraph.blend.sql_paths import Steps, fill, path_keys
+from hiergraph.blend.sql_paths import Steps, fill, key_expressions
+from hiergraph.columns import ColumnLayout
 from hiergraph.hierarchy.kinds import Table
 from hiergraph.hierarchy.text import SEPARATOR, TEXT
 
@@ -41,7 +41,11 @@ def lookup_table(encodings: Mapping[str, Encoding]) -> pd.DataFrame:
 
 
 def query(
-    encodings: Mapping[str, Encoding], layout: Layout, table: str, dialect: str, lookup: str | None
+    encodings: Mapping[str, Encoding],
+    layout: ColumnLayout,
+    table: str,
+    dialect: str,
+    lookup: str | None,
 ) -> str:
     """The ``SELECT``; with its look-up table written in, unless ``lookup`` names one."""
     if not layout.named:
@@ -71,7 +75,7 @@ def _table(name: str, engine: Dialect) -> exp.Table:
 
 def _select(
     encodings: Mapping[str, Encoding],
-    layout: Layout,
+    layout: ColumnLayout,
     source: exp.Table,
     values: exp.Table,
     engine: Dialect,
@@ -80,7 +84,7 @@ def _select(
     order = layout.outputs(suffixes, [c for c in layout.columns if c not in layout.optional])
     steps, outputs, joins = Steps(), {}, []
     for number, (name, encoding) in enumerate(encodings.items()):
-        keys = path_keys(encoding, steps, engine)
+        keys = key_expressions(encoding, steps, engine)
         aliases = [f"n{number}_{depth}" for depth in range(len(keys))]
         for alias, key in zip(aliases, keys, strict=True):
             on = f"{alias}.code_column = {number} AND {alias}.code_key = r.{key.name}"

@@ -36,7 +36,7 @@ def fill(template: str, **values: Any) -> Any:
     )
 
 
-def path_keys(encoding: Encoding, steps: Steps, engine: Dialect) -> list[Any]:
+def key_expressions(encoding: Encoding, steps: Steps, engine: Dialect) -> list[Any]:
     """The key of the code's whole path, then those of its ancestors, nearest first."""
     hierarchy, depth = encoding.hierarchy, len(encoding.tree.levels)
     columns = enumerate((*hierarchy.columns, encoding.column))

@@ -30,6 +30,8 @@ class Target:
         if task == "auto" and found:
             two = len(found) == 2 or found in ((0,), (1,))
             task = "binary" if two else "multiclass" if text else "regression"
+            if task == "multiclass":
+                _check_distinct(found)
         if task in ("auto", "regression", "count"):
             few = found if found and len(found) <= 2 else None
             return cls("regression" if task == "auto" else task, few)
@@ -91,6 +93,17 @@ def read_target(values: Any, task: str, weight: Floats | None) -> tuple[Target, 
         few = (exact and int(high) - int(low) <= 1) or ((counted == low) | (counted == high)).all()
         found = [low.item(), high.item()] if few else None
     return Target.settle(task, None if found is None else map(plain_number, found)), y
+
+
+def _check_distinct(labels: tuple[str, ...]) -> None:
+    """Refuse labels that are several classes only because some are written oddly."""
+    bare = ["".join(label.split()).casefold() for label in labels]
+    if len(set(bare)) < len(bare):
+        odd = pd.Series(labels)[pd.Index(bare).duplicated(keep=False)]
+        raise ValueError(
+            f"y has labels that differ only in case or spaces: {examples(odd)}. Write them alike "
+            "or, if each is a class, give the task as multiclass."
+        )
 
 
 def plain_number(value: Any) -> Any:

@@ -10,10 +10,10 @@ from hiergraph.blend.encoding import Encoding, Recipe
 from hiergraph.blend.folds import Splits
 from hiergraph.blend.labels import Labels
 from hiergraph.blend.ledger import Ledger
-from hiergraph.blend.matching import check_hierarchy
 from hiergraph.blend.netting import fit_offsets
 from hiergraph.frames import Floats, Ints
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.matching import check_hierarchy
 from hiergraph.hierarchy.rows import Folds, Rows
 
 # A code with more of the rows than this is no example of a new code.

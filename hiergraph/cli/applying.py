@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from hiergraph import BlendEncoder
-from hiergraph.blend.layout import Layout
+from hiergraph.columns import ColumnLayout
 from hiergraph.datasets import TableFile, write_table
 
 _BATCH_ROWS = 250_000
@@ -68,7 +68,7 @@ def write_encoded(
     suffixes = {name: encoding.suffixes for name, encoding in encodings.items()}
     consumed = [spelt[name] for e in encodings.values() for name in e.hierarchy.columns]
     renamed = {spelt[name]: name for name in encodings}
-    order = Layout([renamed.get(c, c) for c in source.columns], consumed, (), True).outputs(
+    order = ColumnLayout([renamed.get(c, c) for c in source.columns], consumed, (), True).outputs(
         suffixes
     )
     rows = source.with_codes([*consumed, *renamed], sheet_types=out.suffix.lower() == ".xlsx")

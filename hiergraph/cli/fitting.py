@@ -127,7 +127,7 @@ def _choose(
     exclude: Sequence[str],
 ) -> tuple[list[str], list[str]]:
     """The predictors, and the columns that give the target away, which would net out any effect."""
-    from hiergraph.evaluation.screening import Outcome, choose_predictors, leak, read_levels
+    from hiergraph.screening import Outcome, choose_predictors, leak, read_levels
 
     frame = frame.dropna(subset=roles["y"])
     outcome = Outcome.of(frame[roles["y"]], task)

@@ -25,7 +25,6 @@ def check_inferred_classes(name: str, classes: Sequence[Any]) -> None:
     bare = labels.str.replace(r"\s", "", regex=True).str.casefold()
     number = pd.to_numeric(bare, errors="coerce").notna()
     doubts = {
-        "differ only in case or spaces": bare.duplicated(keep=False),
         # "None" is an ordinary class beside "Mild" and "Severe".
         "may stand for a missing value": bare.isin(MISSING) & (bare != "none"),
         "are words among numbers": ~number & (number.sum() > 1),

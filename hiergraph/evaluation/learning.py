@@ -7,10 +7,10 @@ import pandas as pd
 
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import CodeMap
-from hiergraph.evaluation.problem import Problem
-from hiergraph.evaluation.screening import choose_predictors, read_levels
+from hiergraph.evaluation.problem import Problem, spelt_titles
 from hiergraph.graph.pyramid import KMeansPyramid
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.screening import choose_predictors, read_levels
 
 
 def learn_pyramid(
@@ -39,6 +39,9 @@ def learn_pyramid(
         reserved = [*getattr(hierarchy, "columns", ()), code]
         placed = [read_levels(table, code, hierarchy)]
         choice, measure = choose_predictors(table, reserved, predictors, exclude, placed, None), ""
+        if titles is not None:
+            codes["title"] = pd.Series(spelt_titles(hierarchy or Hierarchy(), titles))
+            codes = codes.fillna({"title": ""})
         notes = [*choice.notes(), "No target is named: make sure that no predictor is an outcome."]
     else:
         problem = Problem.of(table, target, code, hierarchy, titles=titles)

@@ -13,11 +13,11 @@ import pyarrow as pa
 from hiergraph.blend.target import Target
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import TOP_LEVEL
-from hiergraph.evaluation.screening import Choice, Outcome, choose_predictors, row_levels
 from hiergraph.frames import Ints, as_list, eager, examples, typed_table
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.text import TEXT, loose
+from hiergraph.screening import Choice, Outcome, choose_predictors, row_levels
 
 MOST_CLASSES = 50
 _FEWEST_ROWS = 30
@@ -100,7 +100,7 @@ class Problem:
                 f"takes at least {_FEWEST_CODES} codes and {_FEWEST_ROWS} rows."
             )
         counts = {reason: int(rows.sum()) for reason, rows in dropped.items() if rows.any()}
-        named = _titles(hierarchy, titles)
+        named = spelt_titles(hierarchy, titles)
         return cls(frame, y, target, task, classes, code, hierarchy, tree, node, named, counts)
 
     def with_predictors(
@@ -212,7 +212,9 @@ def _read_target(column: pd.Series, task: str) -> tuple[str, tuple[Any, ...], np
     return target.task, target.values or (), y
 
 
-def _titles(hierarchy: Hierarchy, titles: Mapping[Any, str] | pd.Series | None) -> dict[str, str]:
+def spelt_titles(
+    hierarchy: Hierarchy, titles: Mapping[Any, str] | pd.Series | None
+) -> dict[str, str]:
     """Titles under the codes as written, and as the hierarchy spells them."""
     written = {
         str(code).strip(): str(title)

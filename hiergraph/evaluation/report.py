@@ -11,8 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from hiergraph.evaluation.code_map import TOP_LEVEL, shortened
-from hiergraph.evaluation.protocol import LOSSES
 from hiergraph.evaluation.scores import BASELINE, Estimate
+from hiergraph.losses import LOSSES
 
 if TYPE_CHECKING:
     from hiergraph.evaluation.result import Evaluation

@@ -14,13 +14,14 @@ from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.explain import Dependence, dependence
 from hiergraph.evaluation.methods import Fold, Method, default_methods, pyramid_sizes, study_methods
 from hiergraph.evaluation.problem import Problem
-from hiergraph.evaluation.protocol import Trees, one_hot
+from hiergraph.evaluation.protocol import Trees
 from hiergraph.evaluation.result import Evaluation
 from hiergraph.evaluation.scores import HeldOut, Scores
 from hiergraph.evaluation.splits import Split, code_folds
 from hiergraph.evaluation.verdict import judge
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.predictors import one_hot
 
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 # The study's split is repeated until the repeats together span this many rows.
@@ -197,11 +198,11 @@ def _model(name: str, problem: Problem, method: Method, encoded: np.ndarray, see
     arguments = (problem.task, len(problem.classes), seed)
     if name == "xgboost":
         return Trees(*arguments)
-    from hiergraph.evaluation.network import Network
+    from hiergraph.entity.network import NetworkModel
 
     if method.unknown is None:
-        return Network(*arguments)
-    return Network(*arguments, n_codes=[int(encoded.max())], unknown=method.unknown)
+        return NetworkModel(*arguments)
+    return NetworkModel(*arguments, n_codes=[int(encoded.max())], unknown=method.unknown)
 
 
 def _alone(problem: Problem, y: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from pandas.api.types import is_list_like
 from hiergraph.forecast.dates import calendar_arguments
 from hiergraph.forecast.embedding import SIZE_RULES
 from hiergraph.forecast.layout import DATE_PARTS
+from hiergraph.frames import as_list
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.series.calendar import CalendarEncoder
 from hiergraph.series.categories import TreeSource, as_hierarchy
@@ -17,11 +18,6 @@ from hiergraph.series.clock import Frequency
 from hiergraph.storage import State
 
 MAX_STEPS_AHEAD = 10_000
-
-
-def as_list(value: Any) -> list[Any]:
-    """``None``, one value or several, as a list."""
-    return list(value) if is_list_like(value) else [] if value is None else [value]
 
 
 def _count(value: Any, most: float = float("inf")) -> bool:

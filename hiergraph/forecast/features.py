@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from hiergraph.blend.matching import Matcher
-from hiergraph.forecast.windows import Columns
-from hiergraph.frames import Eager, examples, float_column, is_number, is_text
+from hiergraph.forecast.windows import Inputs
+from hiergraph.frames import Eager, examples, float_column, is_number, is_text, typed
 from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.text import Spelling
 from hiergraph.hierarchy.tree import path_keys
 from hiergraph.storage import State
@@ -35,7 +35,7 @@ class Number:
         return cls(name, float(mean), float(std), len(known) < len(values))
 
     def encode(self, table: Eager) -> list[np.ndarray]:
-        column = table[self.name]
+        column = typed(table[self.name])
         if column.null_count() == len(column):
             values = np.full(len(column), np.nan)
         elif is_number(column.dtype):
@@ -80,7 +80,7 @@ class Category:
         """Each row's node: its code's, or its nearest known ancestor's, or 0 for unseen."""
         is_leaf = np.isin(np.arange(len(self.tree)), self.leaves)
         matcher = Matcher(self.name, self.hierarchy, self.spellings, self.tree, is_leaf)
-        return matcher.match(table, strict=False) % len(self.tree)
+        return matcher.nodes(table)
 
     def to_state(self) -> State:
         return {
@@ -110,7 +110,7 @@ class Features:
         ancestors = {column for name in names if name in codes for column in codes[name].columns}
         numbers, categories = [], []
         for name in names:
-            dtype = table[name].dtype
+            dtype = typed(table[name]).dtype
             if name in ancestors and name not in codes:
                 continue
             if name in codes or is_text(dtype):
@@ -132,14 +132,14 @@ class Features:
         """The column behind each numeric channel."""
         return [number.name for number in self.numbers for _ in range(1 + number.blanks)]
 
-    def encode(self, table: Eager) -> Columns:
+    def encode(self, table: Eager) -> Inputs:
         numbers = np.empty((len(table), len(self.channels)), np.float32)
         nodes = np.empty((len(table), len(self.categories)), np.int32)
         for i, values in enumerate(v for number in self.numbers for v in number.encode(table)):
             numbers[:, i] = values
         for i, category in enumerate(self.categories):
             nodes[:, i] = category.encode(table)
-        return Columns(numbers, nodes)
+        return Inputs(numbers, nodes)
 
     def to_state(self) -> State:
         return {

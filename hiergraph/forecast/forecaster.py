@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph import storage
+from hiergraph.devices import choose_device, seeded
 from hiergraph.forecast.arguments import (
     arguments_from_state,
     arguments_to_state,
-    as_list,
     check_arguments,
 )
 from hiergraph.forecast.backtest import Backtest, rolling_origins
@@ -27,9 +27,9 @@ from hiergraph.forecast.history import History
 from hiergraph.forecast.importance import permutation_importance
 from hiergraph.forecast.layout import Layout, season_lengths
 from hiergraph.forecast.model import Model
-from hiergraph.forecast.training import Trainer, choose_device, seeded
-from hiergraph.forecast.windows import Columns
-from hiergraph.frames import Eager, examples
+from hiergraph.forecast.training import Trainer
+from hiergraph.forecast.windows import Inputs
+from hiergraph.frames import Eager, as_list, examples, generator
 from hiergraph.series.categories import TreeSource, as_hierarchy
 from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel
@@ -94,7 +94,7 @@ class Forecaster(BaseEstimator):
         ``"cpu"``, ``"cuda"`` or ``"cuda:1"``; by default a GPU where there is one.
     progress : bool, default=False
         Show a progress bar on standard error.
-    random_state : int, RandomState or None, default=None
+    random_state : int, RandomState or None, default=0
 
     Attributes
     ----------
@@ -146,7 +146,7 @@ class Forecaster(BaseEstimator):
         target_col: str = "y",
         device: str = "auto",
         progress: bool = False,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.horizon = horizon
         self.freq = freq
@@ -196,7 +196,7 @@ class Forecaster(BaseEstimator):
             windows = model.windows(history)
             network = model.network.to(device)
             trainer = Trainer(
-                network, windows, model.levels, self.batch_size, device, self.progress
+                network, windows, model.quantiles, self.batch_size, device, self.progress
             )
             given = as_list(self.learning_rate)
             given = [trainer.find_rate()] if given == ["find"] else given
@@ -334,10 +334,7 @@ class Forecaster(BaseEstimator):
         return self
 
     def _seed(self) -> int:
-        state = self.random_state
-        if isinstance(state, np.random.RandomState):
-            return int(deepcopy(state).randint(2**31))
-        return int(np.random.default_rng(state).integers(2**31))
+        return int(generator(deepcopy(self.random_state)).integers(2**31))
 
     def _read(self, panel: Any, freq: Any) -> Panel:
         names = {"id_col": self.id_col, "time_col": self.time_col, "target_col": self.target_col}
@@ -388,8 +385,8 @@ class Forecaster(BaseEstimator):
         }
         seasons = as_list(self.season_length) or season_lengths(freq, self.horizon, longest)
         layout = Layout.choose(freq, self.horizon, longest, self.input_size, seasons)
-        levels = sorted(set(map(float, as_list(self.quantiles))))
-        model = Model(self.model, self.hidden_size, levels, sizes, layout, features, dates)
+        quantiles = sorted(set(map(float, as_list(self.quantiles))))
+        model = Model(self.model, self.hidden_size, quantiles, sizes, layout, features, dates)
         return model, self._encode(table, series, features, features["static"].encode(constants))
 
     def _history(self, panel: Any, static: Any) -> History:
@@ -408,7 +405,7 @@ class Forecaster(BaseEstimator):
             static = constant_columns(series.ids, panel, columns).to_native()
         return self._encode(table, series, features, self._static(series.ids, static))
 
-    def _static(self, ids: pd.Index, static: Any) -> Columns:
+    def _static(self, ids: pd.Index, static: Any) -> Inputs:
         features = self.model_.features["static"]
         if static is not None:
             read_frame(static, features.columns, "The static table")
@@ -422,7 +419,7 @@ class Forecaster(BaseEstimator):
         return self.history_.inputs["static"].take(trained)
 
     def _encode(
-        self, table: Eager, series: Panel, features: dict[str, Features], static: Columns
+        self, table: Eager, series: Panel, features: dict[str, Features], static: Inputs
     ) -> History:
         inputs = {
             role: features[role].encode(table).take(series.rows) for role in ("past", "future")

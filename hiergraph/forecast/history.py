@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hiergraph.forecast.layout import Layout
-from hiergraph.forecast.windows import Columns, Windows
+from hiergraph.forecast.windows import Inputs, Windows
 from hiergraph.frames import Eager, examples
 from hiergraph.series.clock import Clock, Frequency, read_times, show
 from hiergraph.series.ids import IdType, locate_ids, plain_ids
@@ -27,7 +27,7 @@ class History:
     lengths: np.ndarray
     end: np.ndarray  # per series, the clock's step after its last
     clock: Clock
-    inputs: dict[str, Columns]  # "static" per series; "past" and "future" per value of y
+    inputs: dict[str, Inputs]  # "static" per series; "past" and "future" per value of y
     backend: str
     whole_days: bool  # whether the frame held dates, not timestamps
     id_type: IdType | None
@@ -47,7 +47,7 @@ class History:
         inputs = {**self.inputs, **{k: self.inputs[k].take(kept) for k in ("past", "future")}}
         return replace(self, y=self.y[kept], lengths=self.lengths.clip(0, size), inputs=inputs)
 
-    def windows(self, layout: Layout, dates: Columns, future: Columns | None = None) -> Windows:
+    def windows(self, layout: Layout, dates: Inputs, future: Inputs | None = None) -> Windows:
         """Open ``horizon`` rows after each series, for the known ``future``.
 
         ``dates`` has a row for each step from the earliest value to the last forecast.
@@ -60,8 +60,8 @@ class History:
 
         inputs = {
             "static": self.inputs["static"],
-            "past": Columns(*map(extended, self.inputs["past"], (0, 0))),
-            "future": Columns(*map(extended, self.inputs["future"], future or (0, 0))),
+            "past": Inputs(*map(extended, self.inputs["past"], (0, 0))),
+            "future": Inputs(*map(extended, self.inputs["future"], future or (0, 0))),
             "dates": dates,
         }
         date = extended(self.steps, self.ahead(layout.horizon)) - (self.end - self.lengths).min()
@@ -136,7 +136,7 @@ class History:
             state["lengths"],
             state["end"],
             Clock(Frequency.parse(state["freq"]), origin, state["month_day"]),
-            {role: Columns(**columns) for role, columns in state["inputs"].items()},
+            {role: Inputs(**columns) for role, columns in state["inputs"].items()},
             state["backend"],
             state["whole_days"],
             state["id_type"] and IdType(**state["id_type"]),

@@ -9,7 +9,7 @@ import torch
 
 from hiergraph.forecast.history import History
 from hiergraph.forecast.model import Model
-from hiergraph.forecast.windows import Batch
+from hiergraph.forecast.windows import WindowBatch
 
 _MOST_SERIES = 2048
 
@@ -36,7 +36,7 @@ def permutation_importance(
     batch, scaling = windows.gather(series, origins, device)
     network = deepcopy(model.network).to(device).eval()
 
-    def error(inputs: Batch) -> float:
+    def error(inputs: WindowBatch) -> float:
         forecast = scaling.undo(network(inputs)[:, :horizon].cpu().numpy())[..., 0]
         return float(np.nanmean(np.abs(actual - forecast)))
 

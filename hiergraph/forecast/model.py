@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from hiergraph.devices import seeded
 from hiergraph.forecast.dates import Dates
 from hiergraph.forecast.embedding import TreeEmbedding
 from hiergraph.forecast.features import Features
 from hiergraph.forecast.history import History
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.networks import GRUNetwork, Head, Network, Reader, TransformerNetwork
-from hiergraph.forecast.training import seeded
-from hiergraph.forecast.windows import Columns, Windows
+from hiergraph.forecast.windows import Inputs, Windows
 from hiergraph.storage import State
 
 _SERIES_AT_ONCE = 1024
@@ -27,7 +27,7 @@ class Model:
 
     kind: str
     width: int
-    levels: list[float]
+    quantiles: list[float]
     sizes: dict[str, list[int]]  # by role, the dimensions of each category's embedding
     layout: Layout
     features: dict[str, Features]
@@ -35,7 +35,7 @@ class Model:
 
     @property
     def outputs(self) -> list[str]:
-        return ["forecast", *(f"forecast_q{100 * level:g}" for level in self.levels)]
+        return ["forecast", *(f"forecast_q{100 * level:g}" for level in self.quantiles)]
 
     def initialise(self, dropout: float = 0.0, teacher_forcing: float = 0.0) -> None:
         """Give the model a network with random weights."""
@@ -48,21 +48,21 @@ class Model:
         }
         n_numbers = {role: len(features.channels) for role, features in self.features.items()}
         reader = Reader(self.embeddings, n_numbers, self.layout.patch, self.width, dropout)
-        head = Head(reader, 1 + len(self.levels))
+        head = Head(reader, 1 + len(self.quantiles))
         self.network: Network = (
             GRUNetwork(reader, head, teacher_forcing)
             if self.kind == "gru"
             else TransformerNetwork(reader, head)
         )
 
-    def windows(self, history: History, future: Columns | None = None) -> Windows:
+    def windows(self, history: History, future: Inputs | None = None) -> Windows:
         first, last = (history.end - history.lengths).min(), history.end.max() + self.layout.horizon
         table = self.dates.table(history.clock.times(np.arange(first, last)))
         return history.windows(self.layout, self.features["dates"].encode(table), future)
 
     @torch.no_grad()
     def forecast(self, windows: Windows, device: torch.device) -> np.ndarray:
-        """Shape (n_series, horizon, 1 + len(levels)), from the end of each series."""
+        """Shape (n_series, horizon, 1 + len(quantiles)), from the end of each series."""
         network, parts = deepcopy(self.network).to(device).eval(), []
         for first in range(0, len(windows.ends), _SERIES_AT_ONCE):
             series = np.arange(first, min(first + _SERIES_AT_ONCE, len(windows.ends)))
@@ -97,7 +97,7 @@ class Model:
         return {
             "kind": self.kind,
             "width": self.width,
-            "levels": self.levels,
+            "levels": self.quantiles,
             "sizes": self.sizes,
             "layout": asdict(self.layout),
             "features": {role: features.to_state() for role, features in self.features.items()},

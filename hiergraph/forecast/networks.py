@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from hiergraph.forecast.embedding import TreeEmbedding
-from hiergraph.forecast.windows import N_LAST_YEAR, N_SUMMARIES, Batch
+from hiergraph.forecast.windows import N_LAST_YEAR, N_SUMMARIES, WindowBatch
 
 
 class Tokens(NamedTuple):
@@ -37,7 +37,7 @@ class Reader(nn.Module):
         self.future = nn.Linear(patch * self.step_width, width)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, batch: Batch) -> Tokens:
+    def forward(self, batch: WindowBatch) -> Tokens:
         inputs = {
             role: [batch.numbers[role]]
             + [embed(batch.nodes[role][..., i]) for i, embed in enumerate(embeddings.children())]
@@ -94,7 +94,7 @@ class GRUNetwork(nn.Module):
         self.encoder = nn.GRU(width, width, batch_first=True)
         self.decoder = nn.GRUCell(width + reader.patch, width)
 
-    def forward(self, batch: Batch, truth: Tensor | None = None) -> Tensor:
+    def forward(self, batch: WindowBatch, truth: Tensor | None = None) -> Tensor:
         """(batch, padded horizon, n_outputs). ``truth`` is (batch, horizon), NaN if unknown."""
         tokens = self.reader(batch)
         states, last = self.encoder(tokens.history)
@@ -125,7 +125,7 @@ class TransformerNetwork(nn.Module):
         self.encoder = nn.TransformerEncoderLayer(*shape, batch_first=True, norm_first=True)
         self.decoder = nn.TransformerDecoderLayer(*shape, batch_first=True, norm_first=True)
 
-    def forward(self, batch: Batch, truth: Tensor | None = None) -> Tensor:
+    def forward(self, batch: WindowBatch, truth: Tensor | None = None) -> Tensor:
         """(batch, padded horizon, n_outputs). All patches come at once, so ``truth`` is unused."""
         tokens = self.reader(batch)
         n_before = tokens.history.shape[1]

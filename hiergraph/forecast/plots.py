@@ -8,10 +8,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from hiergraph.evaluation.code_map import PALETTE, TOP_LEVEL, CodeMap
-from hiergraph.forecast.arguments import as_list
 from hiergraph.forecast.history import History
 from hiergraph.forecast.model import Model
-from hiergraph.frames import Eager, examples
+from hiergraph.frames import Eager, as_list, examples
 from hiergraph.series.ids import match_ids, read_ids
 from hiergraph.series.panel import Panel
 
@@ -41,9 +40,9 @@ def plot_forecasts(
                 axes.plot(times, values, color=PALETTE[0], lw=1, label="actual")
             when = rows[time_col]
             axes.plot(when, rows["forecast"], ".-", ms=2, color=PALETTE[1], label="forecast")
-            if model.levels:
+            if model.quantiles:
                 low, high = model.outputs[1], model.outputs[-1]
-                label = f"quantiles {model.levels[0]:g} to {model.levels[-1]:g}"
+                label = f"quantiles {model.quantiles[0]:g} to {model.quantiles[-1]:g}"
                 axes.fill_between(when, rows[low], rows[high], color="#e07b2240", label=label)
         figure.legend(
             *axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False

@@ -1,7 +1,6 @@
 """The loss and the training loop that both networks share."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -27,9 +26,9 @@ _SHORTENED = 0.1
 
 
 def forecast_loss(
-    outputs: Tensor, truth: Tensor, spread: Tensor, levels: Sequence[float]
+    outputs: Tensor, truth: Tensor, spread: Tensor, quantiles: Sequence[float]
 ) -> Tensor:
-    """The loss of ``outputs`` (batch, horizon, 1 + len(levels)); NaN in ``truth`` is skipped.
+    """The loss of ``outputs`` (batch, horizon, 1 + len(quantiles)); NaN in ``truth`` is skipped.
 
     With errors ``e`` in spreads, a step costs ``(1 + δ)(sqrt(e² + δ²) − δ)``, where
     ``δ = 5 (spread / scale)³``. That is squared error for sparse demand, whose median is zero and
@@ -44,9 +43,9 @@ def forecast_loss(
     steps = (1 + delta) * (torch.hypot(errors[..., 0], delta) - delta)
     windows = (steps.sum(dim=1) / counts.clamp(min=1) + (4 / truth.shape[1]) ** 2).sqrt()
     total = (windows * counts).sum()
-    for i, level in enumerate(levels, 1):
+    for i, level in enumerate(quantiles, 1):
         pinball = torch.maximum(level * errors[..., i], (level - 1) * errors[..., i])
-        total = total + pinball.sum() / len(levels)
+        total = total + pinball.sum() / len(quantiles)
     return total / counts.sum().clamp(min=1)
 
 
@@ -56,7 +55,7 @@ class Trainer:
 
     network: Network
     windows: Windows
-    levels: Sequence[float]
+    quantiles: Sequence[float]
     batch_size: int
     device: torch.device
     progress: bool
@@ -186,28 +185,4 @@ class Trainer:
         truth = torch.from_numpy(scaled).to(self.device)
         spread = torch.from_numpy(scaling.spread).to(self.device, torch.float32)
         outputs = self.network(batch, truth if self.network.training else None)
-        return forecast_loss(outputs[:, : truth.shape[1]], truth, spread, self.levels)
-
-
-def choose_device(name: str) -> torch.device:
-    """``"auto"`` is a CUDA GPU where there is one, and otherwise the CPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
-    if str(name) not in (present := ["cpu", *["cuda"] * bool(gpus), *gpus]):
-        raise ValueError(
-            f"device={name!r} is not on this machine. Choose from {present} or 'auto'."
-        )
-    return torch.device(name)
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed the generators of the CPU and of ``device``, and put them back afterwards."""
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        yield
+        return forecast_loss(outputs[:, : truth.shape[1]], truth, spread, self.quantiles)

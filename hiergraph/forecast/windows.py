@@ -13,17 +13,17 @@ N_SUMMARIES = 9
 N_LAST_YEAR = 4
 
 
-class Columns(NamedTuple):
+class Inputs(NamedTuple):
     """Inputs of one role, with one entry per row, series or date."""
 
     numbers: np.ndarray  # (n, n_numeric) float32
     nodes: np.ndarray  # (n, n_categorical) int32
 
-    def take(self, positions: np.ndarray) -> "Columns":
-        return Columns(self.numbers.take(positions, axis=0), self.nodes.take(positions, axis=0))
+    def take(self, positions: np.ndarray) -> "Inputs":
+        return Inputs(self.numbers.take(positions, axis=0), self.nodes.take(positions, axis=0))
 
 
-class Batch(NamedTuple):
+class WindowBatch(NamedTuple):
     """What a network sees. Nothing here but ``future`` and ``dates`` is later than the origin."""
 
     history: Tensor  # (batch, input_size, 2): the scaled value, and whether it is known
@@ -63,7 +63,7 @@ class Windows:
     starts: np.ndarray  # (n_series,) first row
     ends: np.ndarray  # (n_series,) first row after the history
     date: np.ndarray  # per row, its position in inputs["dates"]
-    inputs: dict[str, Columns]
+    inputs: dict[str, Inputs]
     layout: Layout
 
     def gather(
@@ -72,7 +72,7 @@ class Windows:
         origins: np.ndarray,
         device: torch.device,
         starts: np.ndarray | None = None,
-    ) -> tuple[Batch, Scaling]:
+    ) -> tuple[WindowBatch, Scaling]:
         """The windows at ``origins``, reading no ``y`` outside ``starts <= row < origins``."""
         size, lag, horizon = self.layout.input_size, self.layout.lag, self.layout.horizon
         starts = self.starts[series] if starts is None else starts
@@ -104,7 +104,7 @@ class Windows:
 
         numbers = {role: send(columns.numbers) for role, columns in taken.items()}
         nodes = {role: send(columns.nodes).long() for role, columns in taken.items()}
-        return Batch(send(history), send(last_year), send(summary), numbers, nodes), scaling
+        return WindowBatch(send(history), send(last_year), send(summary), numbers, nodes), scaling
 
     def draw(self, count: int, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Series and origins of random windows with some history, and a target before ``stops``."""

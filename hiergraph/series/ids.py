@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.frames import Eager, Ints, examples
-from hiergraph.hierarchy.text import distinct_text
+from hiergraph.hierarchy.text import SPACES, Spelling, distinct_text
 from hiergraph.series.tables import read_frame
 
 
@@ -71,10 +71,14 @@ def locate_ids(ids: pd.Index, column: nw.Series) -> Ints:
 
 
 def match_ids(ids: pd.Index, others: pd.Index) -> Ints:
-    """The position in ``ids`` of each of ``others``; −1 for an unknown id."""
+    """The position in ``ids`` of each of ``others``; −1 if unknown. Lost zeros are an error."""
     if ids.equals(others):
         return np.arange(len(ids))
-    return _keys(ids).get_indexer(_keys(others))
+    (known, spelling), (wanted, other) = _keys(ids), _keys(others)
+    positions = known.get_indexer(wanted)
+    if (positions < 0).any():
+        spelling.join(other, str(ids.name))
+    return positions
 
 
 def join_static(ids: pd.Index, static: Any) -> Eager:
@@ -104,7 +108,12 @@ def constant_columns(ids: pd.Index, frame: Any, columns: Sequence[str]) -> Eager
         )
     for name in columns:
         values = table[name].to_pandas()
-        codes = pd.factorize(values)[0]
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        # Outer spaces make no other value, and all blanks are one.
+        bare = [
+            value.strip(SPACES) or None if isinstance(value, str) else value for value in distinct
+        ]
+        codes = pd.factorize(np.array(bare, object))[0][codes]
         if len(changed := np.flatnonzero(codes != codes[first][series])):
             owner = series[changed[0]]
             a, b = values.iloc[[first[owner], changed[0]]].tolist()
@@ -116,9 +125,9 @@ def constant_columns(ids: pd.Index, frame: Any, columns: Sequence[str]) -> Eager
     return table[first][list(columns)]
 
 
-def _keys(ids: pd.Index) -> pd.Index:
-    index, text, _ = distinct_text(nw.from_native(ids.to_series(), series_only=True))
-    return pd.Index(text.take(index).to_pandas())
+def _keys(ids: pd.Index) -> tuple[pd.Index, Spelling]:
+    index, text, numeric = distinct_text(nw.from_native(ids.to_series(), series_only=True))
+    return pd.Index(text.take(index).to_pandas()), Spelling.of(text, numeric=numeric)
 
 
 def _blank_ids(name: str, count: int) -> ValueError:

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.frames import Eager, Floats, Ints
-from hiergraph.hierarchy import Codes, Tree
-from hiergraph.hierarchy.text import Spelling
+from hiergraph.hierarchy.matching import Matcher
+from hiergraph.hierarchy.rows import group_rows
 from hiergraph.series import statistics
 from hiergraph.series.borrowing import borrow, category_profiles
 from hiergraph.series.categories import TreeSource, as_hierarchy
@@ -70,8 +70,6 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
       unique_id  mean  demand_interval  seasonal_strength
     0       tea   2.0              3.5                1.0
     """
-
-    spellings_: tuple[Spelling, ...]
 
     def __init__(
         self,
@@ -233,16 +231,16 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         ids = self._ids(table, panel, static)
         profiles = self._describe(panel, match_ids(panel.ids, ids), panel.end.max())
         if self.hierarchy is not None:
-            codes = self._codes(table, static, ids, known=None if learn else self.spellings_)
+            codes = self._codes(table, static, ids)
             if learn:
-                self.tree_, nodes = Tree.build(codes.paths)
-                self.spellings_ = codes.spellings
+                grouped = group_rows(codes, self._code, self.hierarchy_)
+                self._matcher, nodes = Matcher.of(grouped), grouped.node
                 self.categories_ = category_profiles(
-                    profiles, self.tree_, nodes[codes.index], self.seasons_, self.min_history_
+                    profiles, grouped.tree, nodes, self.seasons_, self.min_history_
                 )
             else:
-                nodes = self.tree_.locate(codes.paths)[0]
-            categories = self.categories_[nodes[codes.index]]
+                nodes = self._matcher.nodes(codes)
+            categories = self.categories_[nodes]
             profiles = borrow(profiles, categories, self.seasons_, self.min_history_)
         return self._attach(_id_frame(ids, table), profiles.T)
 
@@ -251,9 +249,8 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
     ) -> Floats:
         """Borrowed profiles of ``wanted[member]`` before steps ``before``, which are sorted."""
         ids = _union(self._ids(table, panel, static), wanted)
-        codes = self._codes(table, static, ids, known=None)
-        tree, nodes = Tree.build(codes.paths)
-        nodes, series = nodes[codes.index], match_ids(panel.ids, ids)
+        grouped = group_rows(self._codes(table, static, ids), self._code, self.hierarchy_)
+        tree, nodes, series = grouped.tree, grouped.node, match_ids(panel.ids, ids)
         member = match_ids(ids, wanted)[member]
         dates, first = np.unique(before, return_index=True)
         members = np.split(member, first[1:])
@@ -283,16 +280,16 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         listed = read_frame(static, [self.id_col], "The static table")[self.id_col]
         return _union(ids, read_ids(listed)[1])
 
-    def _codes(self, table: Eager, static: Any, ids: pd.Index, *, known: Any) -> Codes:
-        code = self.code or self.id_col
-        columns = list(dict.fromkeys([self.id_col, *self.hierarchy_.columns, code]))
+    @property
+    def _code(self) -> str:
+        return self.code or self.id_col
+
+    def _codes(self, table: Eager, static: Any, ids: pd.Index) -> Eager:
+        """One row per id of the columns that the hierarchy reads."""
+        columns = list(dict.fromkeys([self.id_col, *self.hierarchy_.columns, self._code]))
         if static is not None:
-            described = join_static(ids, read_frame(static, columns, "The static table"))
-        elif len(columns) > 1:
-            described = constant_columns(ids, table, columns)
-        else:
-            described = _id_frame(ids, table)
-        return self.hierarchy_.read(described, code, known)
+            return join_static(ids, read_frame(static, columns, "The static table"))
+        return constant_columns(ids, table, columns) if columns[1:] else _id_frame(ids, table)
 
     def _attach(self, table: Eager, values: Floats) -> Any:
         values[np.isnan(values)] = self.undefined

@@ -10,7 +10,7 @@ from hiergraph.series.clock import Frequency
 
 # Cycle: its mean length in days, and the most slots it is cut into. A slot of a quarter or a
 # year is a month, so that weekly and monthly patterns average out of them.
-CYCLES = {
+SEASONS = {
     "weekly": (7.0, 7),
     "monthly": (365.25 / 12, 10),
     "quarterly": (365.25 / 4, 3),
@@ -35,7 +35,7 @@ class Seasons:
             within_day = freq.days < 0.9
             days = (0, 0.5, 1, 2, 7, 28) if within_day else (0, 7, 14, 28, 90, 365)
             spans = [span / freq.days for span in days]
-            periods = {name: round(span / freq.days, 6) for name, (span, _) in CYCLES.items()}
+            periods = {name: round(span / freq.days, 6) for name, (span, _) in SEASONS.items()}
             cycles = {name: period for name, period in periods.items() if period >= 2}
             usual = cycles.get("weekly", cycles.get("yearly"))
             usual = round(1 / freq.days, 6) if freq.days <= 0.5 else usual
@@ -45,14 +45,14 @@ class Seasons:
         return cls(tuple(lags[1:]), cycles, season_length or usual)
 
 
-class Variances(NamedTuple):
+class SeasonalSplit(NamedTuple):
     """Variances per series of a cycle's repeating pattern, and of what does not repeat."""
 
     pattern: Floats
     remainder: Floats
 
 
-def split_variance(running: Floats, n: Ints, period: float, slots: int) -> Variances:
+def split_variance(running: Floats, n: Ints, period: float, slots: int) -> SeasonalSplit:
     """Two-way analysis of variance of each series' table of whole cycles × slot means.
 
     ``running`` has shape (n_series, width + 1): cumulative sums from zero, of which the first
@@ -66,7 +66,7 @@ def split_variance(running: Floats, n: Ints, period: float, slots: int) -> Varia
     count = ((n + 1 - 1e-4) / period).astype(np.int64)
     most, fewest = int(count.max()), int(count.min())
     if most < 2:
-        return Variances(np.full(len(n), np.nan), np.full(len(n), np.nan))
+        return SeasonalSplit(np.full(len(n), np.nan), np.full(len(n), np.nan))
     if period == slots:
         table = np.diff(running[:, : most * slots + 1])
     else:
@@ -86,4 +86,4 @@ def split_variance(running: Floats, n: Ints, period: float, slots: int) -> Varia
     rise = np.vecdot(levels, cycle) / np.vecdot(cycle, cycle)
     effects -= rise[:, None] * (np.arange(slots) - (slots - 1) / 2) / slots
     pattern = np.maximum(np.vecdot(effects, effects) / (slots - 1) - remainder / k, 0)
-    return Variances(pattern, remainder)
+    return SeasonalSplit(pattern, remainder)

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.fft
 
 from hiergraph.frames import Floats, Ints
-from hiergraph.series.seasons import CYCLES, Seasons, split_variance
+from hiergraph.series.seasons import SEASONS, Seasons, split_variance
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q90": 0.9, "q95": 0.95}
 # Facts about one history, which no other series can lend.
@@ -36,7 +36,7 @@ def names(seasons: Seasons) -> list[str]:
         *["cv", "skewness", "kurtosis", "spike_share", "recent_ratio", "yearly_ratio"],
         *["zero_share", "demand_interval", "nonzero_cv2"],
         *["trend_slope", "relative_slope", "trend_strength"],
-        *[f"{cycle}_seasonality" for cycle in CYCLES],
+        *[f"{cycle}_seasonality" for cycle in SEASONS],
         *["seasonal_strength", "residual_strength"],
         *[f"acf_{lag}" for lag in seasons.lags],
         *["dominant_frequency", "dominant_power", "spectral_entropy"],
@@ -65,7 +65,7 @@ def describe(y: Floats, stop: Ints, length: Ints, seasons: Seasons) -> Floats:
     out[np.isinf(out)] = np.nan
     out[column["length"]] = length
     out[column["steps_since_demand"], length == 0] = 0
-    impossible = len(CYCLES) - len(seasons.cycles) + (seasons.main is None)
+    impossible = len(SEASONS) - len(seasons.cycles) + (seasons.main is None)
     impossible += "yearly" not in seasons.cycles
     out[-1] = np.isnan(out[:-1]).sum(axis=0) - impossible
     return out.T
@@ -215,7 +215,7 @@ def _seasonality(scaled: Floats, n: Ints, seasons: Seasons, unexplained: Floats)
     """``scaled`` is detrended, to unit variance; ``unexplained`` is its share of the series'."""
     running = np.zeros((len(n), scaled.shape[1] + 1))
     np.cumsum(scaled, axis=1, out=running[:, 1:])
-    cuts = {name: (p, min(int(p), CYCLES[name][1])) for name, p in seasons.cycles.items()}
+    cuts = {name: (p, min(int(p), SEASONS[name][1])) for name, p in seasons.cycles.items()}
     if seasons.main is not None:
         cuts["main"] = (seasons.main, int(seasons.main))
     variances = {cut: split_variance(running, n, *cut) for cut in set(cuts.values())}

@@ -13,14 +13,14 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from accuracy_methods import CONTROLS, METHODS, Case, no_code
+from accuracy_methods import CONTROLS, METHODS, PROBES, Case, no_code
 from threadpoolctl import threadpool_limits
 from timing import RESULTS, machine, markdown
 
-from hiergraph.evaluation.protocol import gain, one_hot, pooled_loss
+from hiergraph.evaluation import gain, one_hot, pooled_loss
 from hiergraph.evaluation.splits import code_folds
 
-ALL = METHODS | CONTROLS
+ALL = METHODS | CONTROLS | PROBES
 DATA = Path(os.environ["HIERGRAPH_DATA"])
 CASES = tomllib.loads((DATA / "cases.toml").read_text())
 KEY = ["case", "method", "seed"]
@@ -65,11 +65,11 @@ def summary(rows: pd.DataFrame, column: str, methods: dict, *, bold: bool = Fals
     return markdown(table.fillna("").reset_index())
 
 
-def lead(rows: pd.DataFrame) -> str:
-    """hiergraph's gain, and its lead over scikit-learn on the same splits, with standard errors."""
+def lead(rows: pd.DataFrame, method: str, rival: str) -> str:
+    """A method's gain, and its lead over a rival on the same splits, with standard errors."""
     gains = rows.set_index(["method", "case", "seed"])[["seen", "unseen"]]
-    own = gains.loc["hiergraph"]
-    parts = {"Gain": own, "Lead": (own - gains.loc["scikit-learn"]).dropna()}
+    own = gains.loc[method]
+    parts = {"Gain": own, "Lead": (own - gains.loc[rival]).dropna()}
     table = {"Seeds": parts["Lead"].groupby("case").size()}
     for name, part in parts.items():
         for split, figures in part.items():
@@ -101,16 +101,29 @@ of seed 0. `accuracy.csv` has every run.
 From `--methods hiergraph scikit-learn --seeds 3 4 5 6 7 8 9` as well. The lead is hiergraph's gain
 less scikit-learn's on the same splits. Here ± is the standard error of the mean.
 
-{lead(every_seed)}
+{lead(every_seed, "hiergraph", "scikit-learn")}
 
 ## Controls
 
-hiergraph on a code of pure noise, which should gain nothing and lose nothing, and on a shuffled
-tree, which should match the flat code. Unseen codes, then seen codes:
+A code of pure noise should gain nothing and lose nothing, and a shuffled tree should match the flat
+code. Unseen codes, then seen codes:
 
 {summary(rows, "unseen", CONTROLS)}
 
 {summary(rows, "seen", CONTROLS)}
+
+The shuffled tree, and its lead over the flat code, with `--seeds 3 4 5 6 7 8 9` as well:
+
+{lead(every_seed, "shuffled tree", "flat code")}
+
+## One change at a time
+
+"As an offset" gives `output="effect"`, with `hide=0`, to the same trees as their `base_margin`. The
+last two columns use CatBoost's trees. Unseen codes, then seen codes:
+
+{summary(rows, "unseen", {"hiergraph": None} | PROBES)}
+
+{summary(rows, "seen", {"hiergraph": None} | PROBES)}
 
 ## CPU seconds
 

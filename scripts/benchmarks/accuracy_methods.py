@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
 import hiergraph
+from hiergraph.blend.families import FAMILIES
 from hiergraph.evaluation.protocol import Trees
 
 
@@ -34,7 +35,8 @@ def no_code(case: Case, train, test):
     return case.trees(train, test, np.empty((len(train), 0)), np.empty((len(test), 0)))
 
 
-def blend(case: Case, train, test, *, graph=False, **settings):
+def encoded(case: Case, train, test, *, graph=False, **settings):
+    """hiergraph's columns for the training rows and for the test rows."""
     *parents, code = case.levels
     X = pd.concat([case.predictors, case.levels], axis=1)
     encoder = hiergraph.BlendEncoder(
@@ -47,7 +49,25 @@ def blend(case: Case, train, test, *, graph=False, **settings):
     if graph:
         encoder.observe(X.iloc[test])
     new = encoder.transform(X.iloc[test])
-    return case.trees(train, test, *(f.drop(columns=case.predictors.columns) for f in (known, new)))
+    return [f.drop(columns=case.predictors.columns).to_numpy() for f in (known, new)]
+
+
+def blend(case: Case, train, test, **settings):
+    return case.trees(train, test, *encoded(case, train, test, **settings))
+
+
+def as_offset(case: Case, train, test):
+    """The protocol's trees start from the code's effect, and do not split on it."""
+    import xgboost as xgb
+
+    y, family = case.y[train], FAMILIES[case.task]
+    start = family.link(
+        np.bincount(y) / len(y) if case.task == "multiclass" else np.array(y.mean())
+    )
+    known, new = encoded(case, train, test, output="effect", hide=0)
+    X, settings = case.predictors.to_numpy(), Trees(case.task, len(np.unique(case.y))).settings
+    model = xgb.train(settings, xgb.DMatrix(X[train], y, base_margin=start + known), 200)
+    return model.predict(xgb.DMatrix(X[test], base_margin=start + new))
 
 
 def noise_code(case: Case, train, test):
@@ -97,16 +117,23 @@ def category_encoders(case: Case, train, test):
     return case.trees(train, test, features[train], features[test])
 
 
-def catboost(case: Case, train, test):
+def catboost(case: Case, train, test, code="native"):
+    """The code comes as categories ("native"), as hiergraph's values ("encoded") or not at all."""
     from catboost import CatBoost
 
     losses = {"binary": "Logloss", "multiclass": "MultiClass", "count": "Poisson"}
     outputs = {"regression": "RawFormulaVal", "count": "Exponent"}
-    X = pd.concat([case.predictors, case.levels], axis=1)
+    categories = list(case.levels) if code == "native" else []
+    X = pd.concat([case.predictors, case.levels[categories]], axis=1)
+    known, new = X.iloc[train], X.iloc[test]
+    if code == "encoded":
+        known, new = map(
+            np.column_stack, zip((known, new), encoded(case, train, test), strict=True)
+        )
     settings = {"iterations": 300, "learning_rate": 0.06, "thread_count": 1, "verbose": 0}
     settings |= {"loss_function": losses.get(case.task, "RMSE"), "allow_writing_files": False}
-    model = CatBoost(settings).fit(X.iloc[train], case.y[train], cat_features=list(case.levels))
-    predicted = model.predict(X.iloc[test], prediction_type=outputs.get(case.task, "Probability"))
+    model = CatBoost(settings).fit(known, case.y[train], cat_features=categories)
+    predicted = model.predict(new, prediction_type=outputs.get(case.task, "Probability"))
     return predicted[:, 1] if case.task == "binary" else predicted
 
 
@@ -139,3 +166,11 @@ METHODS = {
     "GPBoost": gpboost,
 }
 CONTROLS = {"noise code": noise_code, "shuffled tree": shuffled_tree, "flat code": flat_code}
+PROBES = {
+    "net=False": partial(blend, net=False),
+    "hide=0": partial(blend, hide=0),
+    "hide=0.3": partial(blend, hide=0.3),
+    "as an offset": as_offset,
+    "hiergraph into CatBoost": partial(catboost, code="encoded"),
+    "CatBoost, no code": partial(catboost, code=None),
+}

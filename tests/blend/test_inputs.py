@@ -288,3 +288,9 @@ def test_weights_that_are_no_frequencies_are_pointed_out(weight):
 def test_leaving_one_row_out_is_pointed_out():
     with pytest.warns(UserWarning, match="40 folds of very few rows"):
         BlendEncoder("code", cv=LeaveOneOut()).fit_transform(frame(list("ab") * 20), range(40))
+
+
+def test_labels_that_differ_only_in_spelling_are_not_silently_classes():
+    with pytest.raises(ValueError, match="only in case or spaces: 'Yes ', 'yes'"):
+        means(list("abc"), ["yes", "Yes ", "no"])
+    assert len(means(list("abc"), ["a", "A", "b"], task="multiclass").classes_) == 3

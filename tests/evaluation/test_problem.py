@@ -7,8 +7,8 @@ from hiergraph import Hierarchy
 from hiergraph.datasets import read_table, simulate_loans
 from hiergraph.evaluation.learning import learn_pyramid
 from hiergraph.evaluation.problem import Problem
-from hiergraph.evaluation.protocol import one_hot
-from hiergraph.evaluation.screening import Outcome, leak
+from hiergraph.predictors import one_hot
+from hiergraph.screening import Outcome, leak
 
 SIMULATED = simulate_loans(3000, 120)
 LOANS = SIMULATED.loans

@@ -1,4 +1,5 @@
 import random
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -341,3 +342,12 @@ def test_new_product_starts_from_its_departments_week(shop):
     weekend = forecast[forecast["ds"].dt.day_of_week >= 5].groupby("unique_id")["forecast"].mean()
     assert weekend["food"] > 70
     assert weekend["tools"] < 40
+
+
+def test_decimals_are_numbers(quick):
+    days = pd.date_range("2024-01-01", periods=40)
+    panel = pd.DataFrame({"unique_id": "a", "ds": days, "y": np.arange(40.0) % 7})
+    prices = panel.assign(price=np.arange(40) % 3 + 0.25)
+    exact = prices.assign(price=prices["price"].map(Decimal))
+    first, second = (quick(past_columns="price").fit(p).predict() for p in (prices, exact))
+    pd.testing.assert_frame_equal(first, second)

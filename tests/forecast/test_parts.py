@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves
 
+from hiergraph.devices import seeded
 from hiergraph.forecast.embedding import TreeEmbedding, embedding_size
 from hiergraph.forecast.layout import Layout
-from hiergraph.forecast.training import Trainer, forecast_loss, seeded
-from hiergraph.forecast.windows import Columns, Windows
+from hiergraph.forecast.training import Trainer, forecast_loss
+from hiergraph.forecast.windows import Inputs, Windows
 
 CPU = torch.device("cpu")
 FIRST = np.array([0])
@@ -22,7 +23,7 @@ FIRST = np.array([0])
 def windows_of(y, layout):
     """One series, with its values also as a past-only input."""
     y = np.r_[y, np.full(layout.horizon, np.nan)]
-    none = Columns(np.zeros((len(y), 0), "f4"), np.zeros((len(y), 0), "i4"))
+    none = Inputs(np.zeros((len(y), 0), "f4"), np.zeros((len(y), 0), "i4"))
     past = none._replace(numbers=y[:, None].astype("f4"))
     inputs = {"static": none, "past": past, "future": none, "dates": none}
     return Windows(y, FIRST, FIRST + len(y) - layout.horizon, np.arange(len(y)), inputs, layout)

@@ -204,3 +204,21 @@ def test_ragged_real_sales_match_pandas(data):
     weekly = sales.set_index("date").groupby("store_dept").weekly_sales.resample("W-FRI").sum()
     expected = weekly.groupby("store_dept").agg(["mean", "median", "std", "last"]).fillna(0)
     np.testing.assert_allclose(found[expected.columns], expected, atol=1e-6)
+
+
+def two_series(ids, **columns):
+    days = pd.date_range("2024-01-01", periods=10).tolist()
+    return pd.DataFrame({"unique_id": np.repeat(ids, 10), "ds": days * 2, "y": 1.0, **columns})
+
+
+def test_a_category_in_another_spelling_is_never_silent():
+    profiler = SeriesProfiler(hierarchy=Hierarchy(), code="kind")
+    profiler.fit(two_series(["a", "b"], kind=["E11.9", " E11.9 "] * 10))
+    with pytest.warns(UserWarning, match=r"'E119' for 'E11\.9'"):
+        profiler.transform(two_series(["c", "d"], kind="E119"))
+
+
+def test_ids_that_lost_their_zeros_are_an_error():
+    panel = two_series(["001", "002"])
+    with pytest.raises(ValueError, match="'unique_id' has codes with leading zeros"):
+        SeriesProfiler().fit(panel).as_of(panel, two_series([1, 2]))

@@ -53,7 +53,7 @@ class EmbeddingMLP(nn.Module):
         return self.layers(torch.cat([features, *vectors], dim=1)).squeeze(1)
 
 
-class Network:
+class NetworkModel:
     """Trains an :class:`EmbeddingMLP`, with the interface of the protocol's ``Trees``.
 
     The last ``len(n_codes)`` columns of ``X`` number the codes from 1, and 0 is "unknown". A random
@@ -74,7 +74,7 @@ class Network:
         self.n_outputs = n_classes if task == "multiclass" else 1
         self.n_codes, self.dimensions, self.unknown = n_codes, dimensions, unknown
 
-    def fit(self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any]) -> "Network":
+    def fit(self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any]) -> "NetworkModel":
         """Train with Adam, and keep the epoch with the lowest loss on ``validation``."""
         self.scaler_ = make_pipeline(
             FunctionTransformer(np.arcsinh),

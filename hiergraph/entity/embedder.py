@@ -10,11 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.blend import folds
-from hiergraph.blend.layout import Layout
-from hiergraph.blend.matching import Matcher
 from hiergraph.blend.target import read_target
-from hiergraph.evaluation.network import Network
-from hiergraph.evaluation.protocol import one_hot
+from hiergraph.columns import ColumnLayout
+from hiergraph.entity.network import NetworkModel
 from hiergraph.frames import (
     Eager,
     Floats,
@@ -30,9 +28,10 @@ from hiergraph.frames import (
     wrap,
 )
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import Folds, group_rows
 from hiergraph.hierarchy.text import strings
-from hiergraph.predictors import named_predictors, usable_predictors, without_target
+from hiergraph.predictors import named_predictors, one_hot, usable_predictors, without_target
 
 _VALIDATION = 0.15
 _MOST_REPEATS = 100
@@ -172,7 +171,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         n_tuning = max(int(_VALIDATION * len(inputs)), 1)
         tuning, train = np.split(rng.permutation(len(inputs)), [n_tuning])
         validation = inputs[tuning], values[tuning]
-        network = Network(
+        network = NetworkModel(
             target.task,
             len(target.classes),
             int(rng.integers(2**31)),
@@ -193,7 +192,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
             )
         }
         self._matchers = {name: Matcher.of(rows) for name, rows in grouped.items()}
-        self._layout = Layout(frame.columns, (), roles, has_names(X))
+        self._layout = ColumnLayout(frame.columns, (), roles, has_names(X))
         self._layout.record(self)
         self.task_, self.predictors_ = target.task, predictors
         return learn

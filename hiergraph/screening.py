@@ -1,4 +1,4 @@
-"""Find the columns that would make a verdict wrong: ids, the code's relatives, and leaks."""
+"""Find the columns that would spoil a fit or a verdict: ids, the code's relatives, and leaks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,11 +12,11 @@ import pandas as pd
 from hiergraph.blend.target import TASKS, Target, read_target
 from hiergraph.datasets import match_column
 from hiergraph.datasets.targets import check_inferred_classes, naming_target
-from hiergraph.evaluation.protocol import MOST_CATEGORIES, is_quantity, row_loss
 from hiergraph.frames import Ints, examples
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
-from hiergraph.predictors import determines, usable_predictors
+from hiergraph.losses import row_loss
+from hiergraph.predictors import MOST_CATEGORIES, determines, is_quantity, usable_predictors
 
 # The share of the loss that one column must remove, alone, to look like a leak. For a class, 0.35
 # is an AUC of about 0.9.

@@ -14,7 +14,7 @@ Suffixes = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """The columns seen in training.
 
     ``consumed`` are ancestor columns. ``optional`` ones held the target, weights or folds: they
@@ -73,5 +73,5 @@ class Layout:
                 raise ValueError(f"input_features should have length equal to {len(names)}.")
             names = given
         new = dict(zip(self.columns, names, strict=True))
-        renamed = Layout(names, [new[name] for name in self.consumed], (), named=True)
+        renamed = ColumnLayout(names, [new[name] for name in self.consumed], (), named=True)
         return renamed.outputs({new[name]: own for name, own in suffixes.items()})

@@ -1,0 +1,1 @@
+"""Entity embeddings: code vectors learned by a network that predicts the target."""
