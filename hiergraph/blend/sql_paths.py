@@ -6,7 +6,7 @@ from sqlglot import Dialect, exp, parse_one
 
 from hiergraph.blend.encoding import Encoding
 from hiergraph.hierarchy.kinds import Delimited, Naics, Prefixes, Table
-from hiergraph.hierarchy.text import SEPARATOR, SPACES
+from hiergraph.hierarchy.text import SEPARATOR, SPACES, strings
 
 _DIGITS = "0123456789"
 
@@ -81,6 +81,9 @@ def _text(column: str, position: int, encoding: Encoding, steps: Steps, engine: 
         whole = "CASE WHEN :x <> 'NaN' THEN CAST(CAST(:x AS DECIMAL(38, 0)) AS TEXT) END"
         is_float = "TYPEOF(:raw) IN ('double', 'float')"
         text = fill(f"CASE WHEN {is_float} THEN {whole} ELSE :x END", raw=raw, x=text)
+    if engine == "sqlite" and _held_booleans(encoding, position):
+        # SQLite stores them as 0 and 1.
+        text = fill("CASE :x WHEN '1' THEN 'true' WHEN '0' THEN 'false' ELSE :x END", x=text)
     text = steps.name(_trimmed(text))
     keeps = encoding.spellings[position].dotted or (is_code and hierarchy.keeps_point_zero)
     if not keeps or isinstance(hierarchy, Naics):
@@ -92,6 +95,12 @@ def _text(column: str, position: int, encoding: Encoding, steps: Steps, engine: 
             text = fill("REPLACE(:x, :c, '')", x=text, c=character)
         text = steps.name(_trimmed(text))
     return text
+
+
+def _held_booleans(encoding: Encoding, position: int) -> bool:
+    tree = encoding.tree
+    labels = set(strings(tree.labels.filter(tree.depth == position + 1))) - {""}
+    return bool(labels) and labels <= {"true", "false"}
 
 
 def _prefixes(code: Any, hierarchy: Prefixes, steps: Steps) -> list[Any]:

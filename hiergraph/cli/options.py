@@ -52,7 +52,7 @@ Config = Annotated[Path | None, typer.Option("--config", help="A TOML file of th
 Decimal = Annotated[
     str | None, typer.Option("--decimal", help="The decimal mark, where the file leaves it open.")
 ]
-_ENCODING = typer.Option("--encoding", help="utf-8, utf-16 or latin-1.")
+_ENCODING = typer.Option("--encoding", help="Such as utf-8, cp1252 or utf-16.")
 Encoding = Annotated[str, _ENCODING]
 OptionalEncoding = Annotated[str | None, _ENCODING]
 

@@ -1,12 +1,17 @@
 """The table in a file of delimited text."""
 
+import atexit
+import codecs
 import glob
 import re
+import shutil
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
+import pyarrow as pa
 from duckdb import DuckDBPyRelation as Relation
 
 from hiergraph.datasets import grids
@@ -23,8 +28,11 @@ def read_delimited(
     connection: duckdb.DuckDBPyConnection, file: Path, encoding: str
 ) -> tuple[Relation, str]:
     """The file's rows as text, lazily, and its separator."""
+    name = file
+    if codecs.lookup(encoding).name != "utf-8":
+        file = _as_utf8(file, encoding)
     source = (
-        f"{literal(glob.escape(str(file)))}, encoding={literal(encoding)}, header=false, "
+        f"{literal(glob.escape(str(file)))}, header=false, "
         "all_varchar=true, quote='\"', escape='\"', comment='', hive_partitioning=false"
     )
     width, separator = _sniff(connection, source)
@@ -34,8 +42,8 @@ def read_delimited(
         f"FROM read_csv({source}, sep={literal(separator)}, columns={columns}, "
         f"auto_detect=false, null_padding=true, allow_quoted_nulls={width > 1}"
     )
-    rows = grids.under_header(connection.sql(f"{scan}, parallel=false)"), file)
-    plain = encoding.lower() != "utf-16" and file.suffix.lower() not in (".gz", ".zst")
+    rows = grids.under_header(connection.sql(f"{scan}, parallel=false)"), name)
+    plain = file.suffix.lower() not in (".gz", ".zst")
     # Threads can't pad short rows if cells hold line breaks, nor count the rows above a header.
     if plain and file.stat().st_size > _PARALLEL_ABOVE and not _has_broken_cells(file):
         quick = grids.named(grids.filled_rows(connection.sql(f"{scan}, skip=1)")), rows.columns)
@@ -47,6 +55,16 @@ def read_delimited(
     if not plain or _may_end_in_total(file):
         rows = grids.without_total(rows)
     return rows, separator
+
+
+def _as_utf8(file: Path, encoding: str) -> Path:
+    """A copy that DuckDB can read. It lasts as long as the process, as a lazy relation may."""
+    scratch = TemporaryDirectory()
+    atexit.register(scratch.cleanup)
+    copy = Path(scratch.name, "utf-8.csv")
+    with pa.input_stream(file) as content, copy.open("wb") as out:
+        shutil.copyfileobj(pa.transcoding_input_stream(content, encoding, "utf-8"), out)
+    return copy
 
 
 def _sniff(connection: duckdb.DuckDBPyConnection, source: str) -> tuple[int, str]:

@@ -30,7 +30,6 @@ from hiergraph.datasets.workbooks import read_workbook
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".txt", ".gz")
-_ENCODINGS = ("utf-8", "utf-16", "latin-1")
 _UNREADABLE = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowInvalid, BadZipFile)
 _TYPING_ROWS = 50_000
 
@@ -47,7 +46,8 @@ class TableFile:
         A ``.parquet`` or ``.xlsx`` file, delimited text under any other name, or a folder.
     decimal : {".", ","}, optional
         The decimal mark. Needed only where the file leaves it open, as with ``1.234`` alone.
-    encoding : {"utf-8", "utf-16", "latin-1"}, default="utf-8"
+    encoding : str, default="utf-8"
+        As Python names it. Text in any other is first copied to the temporary folder.
     having : iterable of str, optional
         Names of columns. Of several sheets, the first that has them is read.
 
@@ -72,11 +72,10 @@ class TableFile:
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-        if encoding.lower() not in _ENCODINGS:
-            raise ValueError(
-                f"The encoding is one of {', '.join(_ENCODINGS)}, not {encoding!r}. "
-                "Save the file as UTF-8."
-            )
+        try:
+            "a".encode(encoding)
+        except LookupError as error:
+            raise ValueError(f"{encoding!r} is no encoding. Try cp1252 or utf-16.") from error
         self.path, self.decimal, self.encoding = Path(path), decimal, encoding
         self.files = _list_files(self.path)
         self.connection = duckdb.connect()
@@ -139,13 +138,14 @@ class TableFile:
         """Turn the errors of reading this file, lazy ones too, into a one-line ValueError."""
         try:
             yield
-        except _UNREADABLE as error:
+        except (*_UNREADABLE, UnicodeError) as error:
             cause = re.split(r"Possible (?:fixes|Solution)|The search space", str(error))[0]
             cause = " ".join(cause.removeprefix("Invalid Input Error:").split())[:400]
-            if "unicode" in cause.lower():
-                cause = "it is not UTF-8. Save it as UTF-8, or give --encoding latin-1 or utf-16."
-            elif "not latin-1" in cause:
-                cause = "it has signs that latin-1 lacks, such as € or ’. Save it as CSV UTF-8."
+            if isinstance(error, UnicodeError) or "unicode" in cause.lower():
+                cause = (
+                    f"it is not {self.encoding.upper()}. Save it as UTF-8, or give --encoding: "
+                    "cp1252 for Excel's CSV on Western Windows, utf-16 for its Unicode text."
+                )
             elif "sniffing" in cause:
                 cause = "it has mixed line ends or an unclosed quote. Save it again as CSV."
             raise ValueError(f"Can't read {str(self.path)!r}: {cause}") from error

@@ -8,12 +8,11 @@ import numpy as np
 
 from hiergraph.frames import Eager, Floats, Ints, Lazy
 from hiergraph.hierarchy.kinds import Hierarchy
-from hiergraph.hierarchy.text import Spelling
+from hiergraph.hierarchy.text import MAX_CODES, Spelling, too_many_codes
 from hiergraph.hierarchy.tree import Tree
 
 # One number per row: an array in memory, an expression on an engine, or None for 1.
 Term = Any
-MAX_CODES = 5_000_000
 # Nodes times classes times folds. A fit holds about ten arrays of this size.
 MAX_CELLS = 200_000_000
 
@@ -35,8 +34,6 @@ class Rows:
         self, frame: Eager, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
     ) -> None:
         codes = hierarchy.read(frame, column, known)
-        if len(codes) > MAX_CODES:
-            raise _too_many_codes(column)
         self.column, self.hierarchy = column, hierarchy
         self.tree, nodes = Tree.build(codes.paths)
         self.node, self.spellings = nodes.take(codes.index), codes.spellings
@@ -84,7 +81,7 @@ class EngineRows(Rows):
         most = MAX_CODES * (folds.size if folds else 1)
         table = collected(grouped.head(most + 1))
         if len(table) > most:
-            raise _too_many_codes(self.column)
+            raise too_many_codes(self.column)
         cells = Rows(table, self.column, self.hierarchy, self.known)
         if not hasattr(self, "tree"):
             self.tree, self.spellings = cells.tree, cells.spellings
@@ -112,10 +109,3 @@ def collected(query: Lazy) -> Eager:
     if query.implementation.is_polars():
         return query.collect(backend="polars", engine="streaming")
     return query.collect(backend="pyarrow")
-
-
-def _too_many_codes(column: str) -> ValueError:
-    return ValueError(
-        f"Column {column!r} has over {MAX_CODES:,} distinct codes, which is the limit. "
-        "If it is an id, leave it out; else cut the codes to a coarser level."
-    )

@@ -18,6 +18,7 @@ EMPTY = pa.scalar("", TEXT)
 # Joins the labels of a path into its key. Printable, since keys are also written into SQL.
 SEPARATOR = "\u241f"
 SPACES = " \t\r\n\u00a0"
+MAX_CODES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,20 @@ def distinct_text(column: nw.Series[Any]) -> tuple[Ints, pa.Array, bool]:
         index, values = factorize(column)
     except (TypeError, pa.ArrowNotImplementedError) as error:
         raise _no_codes(column.name, error) from error
+    if len(values) > MAX_CODES:
+        raise too_many_codes(column.name)
     if isinstance(values, np.ndarray):
         text, numeric = _mixed_text(values, column.name)
     else:
         text, numeric = _typed_text(values, column.name)
     return index, trimmed(text), numeric
+
+
+def too_many_codes(column: str) -> ValueError:
+    return ValueError(
+        f"Column {column!r} has over {MAX_CODES:,} distinct codes, which is the limit. "
+        "If it is an id, leave it out; else cut the codes to a coarser level."
+    )
 
 
 def trimmed(text: pa.Array) -> pa.Array:

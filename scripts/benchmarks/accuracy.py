@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pandas as pd
 from accuracy_methods import CONTROLS, METHODS, PROBES, Case, no_code
+from reporting import RESULTS, machine, markdown
 from threadpoolctl import threadpool_limits
-from timing import RESULTS, machine, markdown
 
 from hiergraph.evaluation import gain, one_hot, pooled_loss
 from hiergraph.evaluation.splits import code_folds

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from forecast_cases import write
-from series_speed import once, seconds
+from reporting import write
+from timing import once, seconds
 
 from hiergraph import CorrelationEncoder
 

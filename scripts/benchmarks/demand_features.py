@@ -10,7 +10,8 @@ that is removed, with its lowest and highest value over the seeds.
 
 import numpy as np
 import pandas as pd
-from forecast_cases import CASES, write
+from forecast_cases import CASES
+from reporting import write
 from xgboost import XGBRegressor
 
 from hiergraph import CalendarEncoder, Hierarchy, SeriesProfiler

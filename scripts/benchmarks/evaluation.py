@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from timing import RESULTS, machine, markdown
+from reporting import RESULTS, machine, markdown
 
 from hiergraph.datasets import simulate_loans, write_table
 from hiergraph.outputs import staged_file, staged_folder

@@ -9,7 +9,8 @@ measures them again. The defaults were chosen on the two horizons before the tes
 import time
 
 import pandas as pd
-from forecast_cases import CASES, RESULTS, write
+from forecast_cases import CASES
+from reporting import RESULTS, write
 
 from hiergraph import Forecaster
 

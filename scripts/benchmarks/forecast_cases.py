@@ -7,9 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from hiergraph.forecast.metrics import naive_errors, score
-from hiergraph.outputs import staged_file
-
-RESULTS = Path(__file__).parents[2] / "results"
 
 
 @dataclass(frozen=True)
@@ -57,11 +54,3 @@ M5 = Case(
 WALMART = Case("walmart_weekly", "weekly_sales", ["store", "dept"], [], "W-FRI", 13, "mae")
 AIR = Case("air_passengers", "passengers", [], [], "MS", 12, "mae")
 CASES = [STORE_ITEM, M5, WALMART]
-
-
-def write(rows, name):
-    """Write `results/<name>` and show it."""
-    table = pd.DataFrame(rows).round(4)
-    with staged_file(RESULTS / name) as scratch:
-        table.to_csv(scratch, index=False)
-    print(table.to_string(index=False))

@@ -11,12 +11,13 @@ import time
 from functools import partial
 from importlib.metadata import version
 
-from forecast_cases import CASES, write
+from forecast_cases import CASES
 from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean
 from neuralforecast import NeuralForecast
 from neuralforecast.losses.pytorch import MAE, MSE
 from neuralforecast.models import GRU, NHITS
+from reporting import write
 from xgboost import XGBRegressor
 
 INPUT_SIZES = {"store_item": 180, "m5_tiny": 112, "walmart_weekly": 52}

@@ -11,7 +11,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import polars as pl
-from forecast_cases import AIR, CASES, M5, WALMART, write
+from forecast_cases import AIR, CASES, M5, WALMART
+from reporting import write
 
 from hiergraph import Forecaster, Hierarchy
 

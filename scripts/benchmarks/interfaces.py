@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from reporting import RESULTS, machine, markdown
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import TargetEncoder
-from timing import RESULTS, SIZES, long_tailed, machine, markdown, ours, side_by_side
+from timing import SIZES, long_tailed, ours, side_by_side
 
 import hiergraph
 from hiergraph import BlendEncoder, EntityEmbedder, GraphEmbedder, Hierarchy, KMeansPyramid
@@ -42,10 +43,20 @@ def encoder_jobs(n_rows: int, n_codes: int, folder: Path):
     }
     for name, (target, task, kind) in targets.items():
         jobs = (ours(task=task), TargetEncoder(target_type=kind))
-        yield f"`fit_transform`, {name}", *(partial(e.fit_transform, X, target) for e in jobs)
+        yield (
+            f"`fit_transform`, {name}, five levels against one",
+            *(partial(e.fit_transform, X, target) for e in jobs),
+        )
+        jobs = (BlendEncoder(["code"], task=task), jobs[1])
+        yield (
+            f"`fit_transform`, {name}, a flat code",
+            *(partial(e.fit_transform, X, target) for e in jobs),
+        )
     flat, own, peer = BlendEncoder(["code"]), ours().fit(X, y), TargetEncoder()
     yield "`fit`, a flat code", partial(flat.fit, X, y), partial(peer.fit, X, y)
-    yield "`fit`, five levels", partial(own.fit, X, y), partial(peer.fit, X, y)
+    yield "`fit`, five levels against one", partial(own.fit, X, y), partial(peer.fit, X, y)
+    levels = pd.DataFrame({f"first {n}": X["code"].str[:n] for n in range(2, 7)})
+    yield "`fit`, five levels against five", partial(own.fit, X, y), partial(peer.fit, levels, y)
     yield "`partial_fit`", partial(own.partial_fit, X, y)
     yield "`table`", own.table
     yield "`to_sql`", partial(own.to_sql, "rows")
@@ -111,8 +122,8 @@ if __name__ == "__main__":
 
 From `python scripts/benchmarks/interfaces.py`, on {machine()}.
 Median wall time in milliseconds and, where there is a peer, how many times faster that is. The
-encoder's peer is scikit-learn's flat `TargetEncoder`; the pyramid's is `KMeans` and a silhouette
-for each level; the commands' is a script of pandas and `TargetEncoder`. Commands include starting
+encoder's peer is scikit-learn's `TargetEncoder`; the pyramid's is `KMeans` and a silhouette for
+each level; the commands' is a script of pandas and `TargetEncoder`. Commands include starting
 Python.
 
 {markdown(pd.DataFrame(table).T.reset_index(names="Work"))}

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import duckdb
 import pandas as pd
-from timing import RESULTS, machine, markdown, side_by_side
+from reporting import RESULTS, machine, markdown
+from timing import side_by_side
 
 from hiergraph import BlendEncoder, Hierarchy
 
@@ -118,7 +119,7 @@ def report(folder: Path) -> str:
                     "Rows": f"{n_rows:,}",
                     "`fit`, s": f"{own:.2f}",
                     "Bare `GROUP BY`, s": f"{bare:.2f}",
-                    "Ratio (goal: at most 2)": f"{own / bare:.2f}",
+                    "Ratio": f"{own / bare:.2f}",
                     "Spark ML `TargetEncoder.fit`, s": f"{peer[0]:.2f}" if peer else "",
                     "Peak memory of Python, MB": f"{memory / 1e6:.0f}",
                 }

@@ -9,16 +9,15 @@ Times are medians after a warm-up, except the largest panel's, which is one firs
 
 import multiprocessing
 import resource
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from forecast_cases import write
+from reporting import write
 from sklearn.preprocessing import TargetEncoder
-from timing import side_by_side
+from timing import once, seconds
 
 from hiergraph import CalendarEncoder, CorrelationEncoder, Hierarchy, SeriesProfiler
 
@@ -43,16 +42,6 @@ def simulate(n_series, days):
     ids = pd.array([f"{i % 50}/{i}" for i in range(n_series)], dtype="str").repeat(days)
     ds = np.tile(pd.date_range("2020-01-01", periods=days), n_series)
     return pd.DataFrame({"unique_id": ids, "ds": ds, "y": y.ravel()}, copy=False)
-
-
-def seconds(work):
-    return side_by_side(work, seconds=0.2)[0]
-
-
-def once(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def floor(frame, days):

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import torch
+from reporting import RESULTS, machine, markdown
 from sklearn.preprocessing import QuantileTransformer, TargetEncoder
-from timing import LOANS, RESULTS, SIZES, long_tailed, machine, markdown, ours, side_by_side
+from timing import LOANS, SIZES, long_tailed, ours, side_by_side
 from torch_geometric.nn import DeepGraphInfomax, SAGEConv
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
@@ -19,28 +20,27 @@ from hiergraph.datasets import simulate_loans
 from hiergraph.evaluation.protocol import Trees
 
 
-def row(work, peer, goal, own_job, peer_job):
+def row(work, peer, own_job, peer_job):
     own, other = side_by_side(own_job, peer_job)
     times = {"hiergraph, ms": f"{own * 1e3:,.2f}", "Peer": peer, "Peer, ms": f"{other * 1e3:,.1f}"}
-    result = {"Work": work, **times, "Times faster": f"{other / own:.1f}", "Goal": goal}
+    result = {"Work": work, **times, "Times faster": f"{other / own:.1f}"}
     print(result, flush=True)
     return result
 
 
-def flat(work, goal, X, y):
+def flat(work, X, y):
     jobs = (lambda: ours().fit_transform(X, y), lambda: TargetEncoder().fit_transform(X, y))
-    return row(f"`fit_transform`, {work}", "scikit-learn", goal, *jobs)
+    return row(f"`fit_transform`, {work}", "scikit-learn", *jobs)
 
 
 def encoding():
-    yield flat("2,000 rows, 300 codes", "1", *long_tailed(2_000, 300))
+    yield flat("2,000 rows, 300 codes", *long_tailed(2_000, 300))
     X, y = long_tailed(LOANS, 1_311)
-    yield flat("688,081 rows, 1,311 codes", "5", X, y)
+    yield flat("688,081 rows, 1,311 codes", X, y)
     tree = pd.DataFrame({f"HIER_code_{n - 1}": X["code"].str[:n] for n in (2, 3, 4, 5)})
     yield row(
         "The same",
         "category_encoders, `hierarchy=`",
-        "40",
         lambda: ours().fit_transform(X, y),
         lambda: category_encoders.TargetEncoder(cols=["code"], hierarchy=tree).fit_transform(X, y),
     )
@@ -48,21 +48,20 @@ def encoding():
     yield row(
         "The same, ancestors in four columns",
         "scikit-learn, five columns",
-        "2",
         lambda: by_columns.fit_transform(levels, y),
         lambda: TargetEncoder().fit_transform(levels, y),
     )
     X, y = long_tailed(5_000_000, 100_000)
-    yield flat("5 million rows, 100,000 codes", "10", X, y)
+    yield flat("5 million rows, 100,000 codes", X, y)
     own, peer = ours().fit(X, y), TargetEncoder().fit(X, y)
-    for work, goal, batches in (
-        ("5 million rows", "10", [X]),
-        ("10 single rows in a row", "100", [X[i : i + 1] for i in range(10)]),
+    for work, batches in (
+        ("5 million rows", [X]),
+        ("10 single rows in a row", [X[i : i + 1] for i in range(10)]),
         # Each call then follows one of the peer's, which has emptied the processor's caches.
-        ("one row, cold", "100", [X[:1]]),
+        ("one row, cold", [X[:1]]),
     ):
         jobs = (partial(transform_all, encoder, batches) for encoder in (own, peer))
-        yield row(f"`transform`, 100,000 codes: {work}", "scikit-learn", goal, *jobs)
+        yield row(f"`transform`, 100,000 codes: {work}", "scikit-learn", *jobs)
 
 
 def transform_all(encoder, batches) -> None:
@@ -109,7 +108,6 @@ def with_predictors():
     yield row(
         "`fit_transform` net of 7 predictors, 688,081 rows",
         "one XGBoost fit",
-        "1",
         lambda: ours().fit_transform(X, y),
         lambda: Trees("binary").fit(features.to_numpy(np.float32), y),
     )
@@ -136,7 +134,7 @@ def interfaces():
 
 
 if __name__ == "__main__":
-    goals = markdown(pd.DataFrame([*encoding(), *with_predictors()]))
+    main = markdown(pd.DataFrame([*encoding(), *with_predictors()]))
     (RESULTS / "speed.md").write_text(f"""# Speed of encoding and embedding
 
 From `python scripts/benchmarks/speed.py`, on {machine()}. Each figure is the median wall time of
@@ -144,7 +142,7 @@ runs that take turns with the peer's. Codes are six-digit text with a long-taile
 the target is binary. hiergraph blends five levels by the Bayes rule and cross-fits; scikit-learn's
 `TargetEncoder` cross-fits one flat level; category_encoders does not cross-fit.
 
-{goals}
+{main}
 
 ## By kind of frame and code
 

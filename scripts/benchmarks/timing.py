@@ -1,17 +1,13 @@
-"""What the speed benchmarks share: long-tailed codes, a timer, and the report."""
+"""What the speed benchmarks share: long-tailed codes and timers."""
 
-import os
-import platform
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hiergraph import BlendEncoder, Hierarchy
 
-RESULTS = Path(__file__).parents[2] / "results"
 # Rows and codes: a small table, the full loan file, and ten times that.
 LOANS = 688_081
 SIZES = [(2_000, 300), (LOANS, 1_311), (10 * LOANS, 13_110)]
@@ -45,10 +41,11 @@ def side_by_side(*jobs: Callable[[], object], seconds: float = 2.0, rounds: int 
     return [float(np.median(own[1:])) for own in times]
 
 
-def markdown(table: pd.DataFrame) -> str:
-    rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
+def seconds(work):
+    return side_by_side(work, seconds=0.2)[0]
 
 
-def machine() -> str:
-    return f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
+def once(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

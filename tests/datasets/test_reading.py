@@ -133,6 +133,14 @@ def test_another_encoding_is_named_and_can_be_chosen(saved):
     assert_frame_equal(read_table(path, ["code"], encoding="latin-1"), CLEAN)
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_windows_file_keeps_its_signs(saved, encoding):
+    path = saved("shop,price\nL’Été,5 €\nB,7 €\n", encoding=encoding)
+    assert read_table(path, encoding=encoding).values.tolist() == [["L’Été", 5], ["B", 7]]
+    with pytest.raises(ValueError, match="it is not ASCII"):
+        read_table(path, encoding="ascii")
+
+
 @pytest.mark.parametrize(
     ("text", "name", "cause"),
     [

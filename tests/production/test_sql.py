@@ -31,6 +31,7 @@ CASES = {
         ["/toys / lego", "toys/lego/city/new", "books", "books//city", "games/city", None, "//"],
     ),
     "table": (Hierarchy.from_table(TREE), ["a", "b", "P", "stray", None], ["c", "d", "T", "new"]),
+    "booleans": (None, [True, False], [False, True]),
     "flat": (None, ODD, ["O''Brien", "new", None]),
 }
 
