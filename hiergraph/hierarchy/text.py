@@ -56,6 +56,10 @@ def distinct_text(column: nw.Series[Any]) -> tuple[Ints, pa.Array, bool]:
     and ``"111"`` do.
     """
     try:
+        # An id shows in the first rows, before all of it has been hashed.
+        firsts = (10_000, MAX_CODES + 1)
+        if len(column) > MAX_CODES and all(column[:n].n_unique() == n for n in firsts):
+            raise too_many_codes(column.name)
         index, values = factorize(column)
     except (TypeError, pa.ArrowNotImplementedError) as error:
         raise _no_codes(column.name, error) from error

@@ -73,5 +73,5 @@ def test_many_clusters_are_found_region_by_region_and_nearly_as_tight_as_plain_k
     clusters = KMeansPyramid([1500, 300], embedder=vectors).fit().clusters()
     assert clusters.nunique().tolist() == [1500, 300]
     assert (clusters[1500][::2].to_numpy() == clusters[1500][1::2].to_numpy()).all()
-    spread = ((vectors - vectors.groupby(clusters[300]).transform("mean")) ** 2).sum(axis=None)
+    spread = ((vectors - vectors.groupby(clusters[300]).transform("mean")) ** 2).to_numpy().sum()
     assert spread < 1.2 * KMeans(300, random_state=0).fit(points).inertia_

@@ -14,7 +14,7 @@ def fit(n, y=lambda i: i % 2, tree=None, **settings):
     BlendEncoder({"code": tree}, **settings).fit_transform(pd.DataFrame({"code": i}), y(i))
 """
 PAST = {
-    "fit(20_000_001)": "over 20,000,000 distinct codes",
+    "fit(50_000_000)": "over 20,000,000 distinct codes",
     "BlendEncoder(['code']).fit(duckdb.sql('SELECT range code, range % 2 y FROM range(3e7::INT)'), "
     "'y')": "over 20,000,000 distinct codes",
     "fit(500_000, lambda i: i % 200, task='multiclass')": "over the limit of 200,000,000",
@@ -24,7 +24,7 @@ PAST = {
 
 
 def cap():
-    resource.setrlimit(resource.RLIMIT_DATA, (5 * 2**30,) * 2)
+    resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
 
