@@ -8,6 +8,7 @@ import pytest
 
 PRELUDE = """
 import duckdb, numpy as np, pandas as pd
+duckdb.sql("SET memory_limit = '1GB'")
 from hiergraph import BlendEncoder, Hierarchy
 def fit(n, y=lambda i: i % 2, tree=None, **settings):
     i = np.arange(n)
@@ -30,7 +31,9 @@ def cap():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("program", "cause"), PAST.items())
-def test_past_a_limit_is_an_error_under_a_cap_on_memory_and_time(program, cause):
+def test_past_a_limit_is_an_error_under_a_cap_on_memory_and_time(program, cause, tmp_path):
     command = [sys.executable, "-c", PRELUDE + program]
-    last = subprocess.run(command, preexec_fn=cap, capture_output=True, text=True).stderr
+    last = subprocess.run(
+        command, preexec_fn=cap, cwd=tmp_path, capture_output=True, text=True
+    ).stderr
     assert last.splitlines()[-1].startswith("ValueError") and cause in last.splitlines()[-1]
