@@ -93,6 +93,9 @@ def code_repair(name: str, texts: pd.Series) -> str | None:
     if texts.str.fullmatch(r"\d+\.0").all():
         # Whole-number codes that a blank turned into floats before they were saved.
         return rf"regexp_replace({trimmed(name)}, '\.0$', '')"
+    if texts.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+").all():
+        # Codes that a spreadsheet has formatted as amounts.
+        return f"replace({trimmed(name)}, ',', '')"
     return None
 
 

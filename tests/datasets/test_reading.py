@@ -126,6 +126,11 @@ def test_a_row_of_sums_is_found_whichever_columns_are_read(saved):
     assert table["y"].tolist() == [1, 0, 1]
 
 
+def test_codes_formatted_as_amounts_lose_their_commas(saved):
+    table = read_table(saved('code,y\n"532,222",1\n"1,111",0\n'), ["code"])
+    assert table["code"].tolist() == ["532222", "1111"]
+
+
 def test_another_encoding_is_named_and_can_be_chosen(saved):
     path = saved(COMMAS, encoding="latin-1")
     with pytest.raises(ValueError, match="--encoding"):
