@@ -11,6 +11,8 @@ from hiergraph.frames import Eager, Ints, examples
 from hiergraph.hierarchy.text import SPACES, Spelling, distinct_text
 from hiergraph.series.tables import read_frame
 
+_HASHED_WHOLE = 10_000
+
 
 class IdType(NamedTuple):
     """A categorical type of ids. Only those of pandas and a Polars Enum list categories."""
@@ -45,11 +47,12 @@ def read_ids(column: nw.Series) -> tuple[Ints, pd.Index]:
     """
     if blank := column.null_count():
         raise _blank_ids(column.name, blank)
-    # A series' rows usually lie together, and comparing neighbours is cheaper than hashing.
-    heads = np.flatnonzero(np.r_[True, (column[1:] != column[:-1]).to_numpy()])
-    runs = np.diff(np.r_[heads, len(column)])
-    if len(heads) < len(column):
-        column = column[heads]
+    runs = np.broadcast_to(1, len(column))
+    if len(column) > _HASHED_WHOLE:
+        # A series' rows usually lie together, and comparing neighbours is cheaper than hashing.
+        heads = np.flatnonzero(np.r_[True, (column[1:] != column[:-1]).to_numpy()])
+        runs = np.diff(np.r_[heads, len(column)])
+        column = column[heads] if len(heads) < len(column) else column
     index, text, _ = distinct_text(column)
     if text.null_count:
         raise _blank_ids(column.name, runs[np.asarray(text.is_null())[index]].sum())

@@ -1,3 +1,4 @@
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hiergraph.series.ids import constant_columns, join_static
+from hiergraph.series.ids import constant_columns, join_static, read_ids
 from hiergraph.series.panel import read_panel
 
 KINDS = pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, pa.table])
@@ -163,3 +164,13 @@ def test_set_days_of_the_month_continue_as_in_pandas(freq, named):
     assert read_panel(rows, str(clock.freq)).clock == clock
     with pytest.raises(ValueError, match="no value in 1 periods"):
         read_panel(rows.drop(index=3), freq)
+
+
+@pytest.mark.parametrize("repeats", [2, 4000])
+def test_ids_are_read_alike_from_short_and_long_runs(repeats):
+    column = pd.Series(["b", "a", " b", "c"], name="id").repeat(repeats)
+    position, ids = read_ids(nw.from_native(column, series_only=True))
+    assert ids.tolist() == ["a", "b", "c"]
+    np.testing.assert_array_equal(position, np.repeat([1, 0, 1, 2], repeats))
+    with pytest.raises(ValueError, match=f"blank in {repeats:,} rows"):
+        read_ids(nw.from_native(column.replace("c", " "), series_only=True))
