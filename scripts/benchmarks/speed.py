@@ -100,7 +100,6 @@ def with_predictors():
         yield row(
             f"`GraphEmbedder.fit`, {n_rows:,} rows, 7 features",
             "PyTorch Geometric",
-            "10" if n_rows == LOANS else "1",
             partial(GraphEmbedder().fit, features, codes),
             partial(stock_infomax, features, codes),
         )
