@@ -120,7 +120,7 @@ class NetworkModel:
         optimizer = torch.optim.Adam(module.parameters(), lr=0.005, fused=True)
         loss, history = _HEADS[self.task].loss, []
         batch = int(np.clip(len(y) // 40, 32, 1024))
-        for epoch in range(np.clip(_MOST_ROWS // len(y), 2, _EPOCHS)):
+        for epoch in range(np.clip(_MOST_ROWS // len(y), 1, _EPOCHS)):
             module.train()
             for rows in torch.randperm(len(y)).split(batch):
                 optimizer.zero_grad()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from hiergraph.frames import Floats, Ints, as_list, eager, examples, generator
 from hiergraph.graph.embedder import GraphEmbedder
@@ -19,6 +21,8 @@ from hiergraph.storage import State
 
 _LADDER_STEP, _LADDER_TOP = 4, 1024
 _SILHOUETTE_SAMPLE = 2000
+# On few points, few clusters get several starts, and many start from Ward's.
+_FEW_POINTS, _FEW_CLUSTERS, _MANY_CLUSTERS = 2000, 32, 128
 # Past this many pairs of a point and a centre, k-means is run region by region.
 _MOST_AT_ONCE, _BRANCHES = 20_000_000, 16
 
@@ -231,15 +235,36 @@ def _kmeans(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints,
     """Each point's cluster, numbered in order of appearance, and the centres."""
     from sklearn.cluster import KMeans
 
-    work = size * len(points)
-    if work > _MOST_AT_ONCE and size > _BRANCHES**2:
+    if size * len(points) > _MOST_AT_ONCE and size > _BRANCHES**2:
         labels, centres = _by_region(points, weight, size, seed)
     else:
-        model = KMeans(size, n_init=4 if work < 1e5 else 1, max_iter=50, random_state=seed)
-        model.fit(points, sample_weight=weight)
+        crowded = size > _MANY_CLUSTERS and len(points) <= _FEW_POINTS
+        start = _ward(points, size) if crowded else "k-means++"
+        n_init = 4 if size <= _FEW_CLUSTERS and len(points) <= _FEW_POINTS else 1
+        model = KMeans(size, init=start, n_init=n_init, max_iter=50, random_state=seed)
+        # On few points, threads spend longer waiting for each other than they save.
+        with _threads().limit(limits=1 if len(points) <= _FEW_POINTS else None):
+            model.fit(points, sample_weight=weight)
         labels, centres = model.labels_, model.cluster_centers_
     cluster, order = pd.factorize(labels)
     return cluster, centres[order]
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _ward(points: Floats, size: int) -> Floats:
+    """Centres by Ward's method: for many of them, quicker and tighter than k-means++."""
+    from sklearn.cluster import AgglomerativeClustering
+
+    return (
+        pd.DataFrame(points)
+        .groupby(AgglomerativeClustering(size).fit_predict(points))
+        .mean()
+        .to_numpy()
+    )
 
 
 def _by_region(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats]:
