@@ -79,7 +79,8 @@ class EngineRows(Rows):
         sums = [nw.col(name).sum() if name in columns else nw.len().alias(name) for name in named]
         grouped = self.frame.select(*keys, **columns, **fold).group_by(*keys, *fold).agg(sums)
         most = MAX_CODES * (folds.size if folds else 1)
-        table = collected(grouped.head(most + 1))
+        # Polars holds its groups in this process anyway, and a limit would cost it more memory.
+        table = collected(grouped if grouped.implementation.is_polars() else grouped.head(most + 1))
         if len(table) > most:
             raise too_many_codes(self.column)
         cells = Rows(table, self.column, self.hierarchy, self.known)
