@@ -92,7 +92,7 @@ def on_postgres(request, tables, query):
     from psycopg import sql
 
     connection = request.getfixturevalue("postgres")
-    kinds = {"i": "bigint", "f": "double precision", "O": "text"}
+    kinds = {"b": "boolean", "i": "bigint", "f": "double precision", "O": "text"}
     with connection.transaction(force_rollback=True), connection.cursor() as cursor:
         for name, table in tables.items():
             columns = sql.SQL(", ").join(
