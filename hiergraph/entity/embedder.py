@@ -144,10 +144,8 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         roles = [name for name in (y, sample_weight, groups) if isinstance(name, str)]
         if isinstance(self.codes, Mapping) and any(self.codes.values()):
             raise TypeError(f"EntityEmbedder uses no hierarchy. Pass codes={list(self.codes)}.")
-        codes, source = (
-            column_names(self.codes, given.columns),
-            _repeated_rows(given, sample_weight),
-        )
+        codes = column_names(self.codes, given.columns)
+        source = _repeated_rows(given, sample_weight)
         frame = given if sample_weight is None else given[source]
         if not codes or len(frame) < 2 or self.dimensions < 1 or not 0 <= self.unknown < 1:
             raise ValueError(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.code_map import CodeMap
-from hiergraph.evaluation.problem import Problem, spelt_titles
+from hiergraph.evaluation.problem import Problem, spelt_titles, without_ancestors
 from hiergraph.graph.pyramid import KMeansPyramid
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.screening import choose_predictors, read_levels
@@ -31,8 +31,8 @@ def learn_pyramid(
     predictors, so rows without one still describe their codes.
     """
     code = match_column(code, table.columns)
-    if hierarchy is not None and (hierarchy.width or hierarchy.ignore):
-        spelt = Hierarchy(width=hierarchy.width, ignore=hierarchy.ignore).paths(table[code])
+    if hierarchy is not None and (flat := without_ancestors(hierarchy)):
+        spelt = flat.paths(table[code])
         table = table.assign(**{code: spelt.iloc[:, 0].replace("", None).to_numpy()})
     codes = table[code].dropna().astype(str).value_counts().to_frame("rows")
     if target is None:

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
 from hiergraph.blend.encoder import BlendEncoder
-from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.problem import Problem, without_ancestors
 from hiergraph.evaluation.scores import BASELINE
 from hiergraph.evaluation.splits import Split
 from hiergraph.evaluation.verdict import FLAT, TREE
@@ -81,7 +81,7 @@ def default_methods(problem: Problem, sizes: Sequence[int], *, network: bool) ->
     """The baseline and the candidates for the verdict, simplest first."""
     models = ("xgboost", "alone", "network") if network else ("xgboost", "alone")
     hierarchy, has_tree = problem.hierarchy, len(problem.tree.levels) > 1
-    flat = _flat(hierarchy)
+    flat = without_ancestors(hierarchy)
     drop = f"X = X.drop(columns={[*hierarchy.columns, problem.code]!r})"
     methods = [
         Method(BASELINE, "The other columns alone.", _nothing, models, drop),
@@ -118,7 +118,7 @@ def study_methods(problem: Problem, sizes: Sequence[int]) -> list[Method]:
         Method(
             "flat sigmoid",
             f"{sigmoid} with no ancestors.",
-            partial(_sigmoid, hierarchy=_flat(hierarchy)),
+            partial(_sigmoid, hierarchy=without_ancestors(hierarchy)),
             every,
         ),
         Method(
@@ -194,12 +194,6 @@ def _blend(
         python += "\n# Before transform, describe new codes with encoder.observe(rows)."
         description += " Reads the unlabelled rows of held-out codes."
     return Method(name, description, encode, models, python, observes)
-
-
-def _flat(hierarchy: Hierarchy) -> Hierarchy | None:
-    """No ancestors, but the same spelling rules."""
-    flat = Hierarchy(width=hierarchy.width, ignore=hierarchy.ignore)
-    return None if flat == Hierarchy() else flat
 
 
 def _nothing(fold: Fold) -> np.ndarray:

@@ -186,6 +186,12 @@ class Problem:
         return notes
 
 
+def without_ancestors(hierarchy: Hierarchy) -> Hierarchy | None:
+    """A flat code with the same spelling rules; None if there are none."""
+    flat = Hierarchy(width=hierarchy.width, ignore=hierarchy.ignore)
+    return None if flat == Hierarchy() else flat
+
+
 def _names(given: Any) -> list[str]:
     return [str(name) for name in as_list(given)]
 

@@ -101,7 +101,9 @@ class GraphEmbedder(BaseEstimator):
             others = (name for name in names_of(frame) if name not in roles)
             nodes = [codes if isinstance(codes, str) else rows.node]
             predictors = usable_predictors(frame, others, nodes)
-        self.fit_rows(frame, named_predictors(frame, predictors, [codes]), rows, weight)
+        else:
+            predictors = named_predictors(frame, predictors, [codes])
+        self.fit_rows(frame, predictors, rows, weight)
         self.n_features_in_ = len(names_of(frame))
         return self
 

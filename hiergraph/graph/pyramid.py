@@ -238,12 +238,12 @@ def _kmeans(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints,
     if size * len(points) > _MOST_AT_ONCE and size > _BRANCHES**2:
         labels, centres = _by_region(points, weight, size, seed)
     else:
-        crowded = size > _MANY_CLUSTERS and len(points) <= _FEW_POINTS
-        start = _ward(points, size) if crowded else "k-means++"
-        n_init = 4 if size <= _FEW_CLUSTERS and len(points) <= _FEW_POINTS else 1
+        few = len(points) <= _FEW_POINTS
+        start = _ward(points, size) if few and size > _MANY_CLUSTERS else "k-means++"
+        n_init = 4 if few and size <= _FEW_CLUSTERS else 1
         model = KMeans(size, init=start, n_init=n_init, max_iter=50, random_state=seed)
         # On few points, threads spend longer waiting for each other than they save.
-        with _threads().limit(limits=1 if len(points) <= _FEW_POINTS else None):
+        with _threads().limit(limits=1 if few else None):
             model.fit(points, sample_weight=weight)
         labels, centres = model.labels_, model.cluster_centers_
     cluster, order = pd.factorize(labels)
@@ -259,12 +259,8 @@ def _ward(points: Floats, size: int) -> Floats:
     """Centres by Ward's method: for many of them, quicker and tighter than k-means++."""
     from sklearn.cluster import AgglomerativeClustering
 
-    return (
-        pd.DataFrame(points)
-        .groupby(AgglomerativeClustering(size).fit_predict(points))
-        .mean()
-        .to_numpy()
-    )
+    cluster = AgglomerativeClustering(size).fit_predict(points)
+    return pd.DataFrame(points).groupby(cluster).mean().to_numpy()
 
 
 def _by_region(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats]:
