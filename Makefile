@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+# Compiling every module of torch and the rest would take longer than installing them.
+PIP_INSTALL := pip install --no-compile
+INSTALL := $(BIN)/$(PIP_INSTALL) --constraint constraints.txt --editable
 # Two test processes of one thread each are quicker than one process of many.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-all test-lowest
+.PHONY: demo test test-all test-wheel
 
 demo: $(VENV)/.base
 	$(BIN)/hiergraph demo
@@ -14,23 +16,25 @@ test: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(PYTEST) --numprocesses 2 --dist loadfile -m "not slow and not service"
+	$(PYTEST) -m "not slow and not service"
 
 # The slow tests, and those that need Java (for Spark), PostgreSQL's server and Chromium.
-test-all: $(VENV)/.test $(VENV)/.services
-	$(PYTEST) --numprocesses 2 --dist loadfile -m "slow or service"
+test-all: $(VENV)/.test $(VENV)/.services test-wheel
+	$(PYTEST) -m "slow or service"
 
-# The tests again, with each lower bound of pyproject.toml as the exact version.
-test-lowest:
-	$(PYTHON) -m venv .venv-lowest
-	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/>=/==/' > .venv-lowest/pins
-	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/pins --editable ".[test]"
-	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest --quiet --numprocesses 2 --dist loadfile -m "not service"
+# As a user would: a wheel, with no pins, in a fresh environment outside the checkout.
+test-wheel: | $(BIN)/pip
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch" build' EXIT; \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "$$scratch" .; \
+	$(BIN)/python -m venv "$$scratch/venv"; \
+	(cd "$$scratch"; venv/bin/$(PIP_INSTALL) --quiet *.whl; venv/bin/hiergraph demo >log 2>&1 || { cat log; exit 1; }; \
+	cat log; ! grep -E 'Warning|leaked|deprecated|torch\.jit' log)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into $(VENV). With torch, this takes a minute or two."
 	$(INSTALL) .
 	touch $@
 

@@ -10,7 +10,7 @@ import numpy as np
 from hiergraph.frames import check_width, examples, names_of, require
 
 # The output columns of each code column, as suffixes of its name.
-Suffixes = Mapping[str, Sequence[str]]
+type Suffixes = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)

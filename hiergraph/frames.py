@@ -13,10 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.integer[Any]]
-Eager = nw.DataFrame[Any]
-Lazy = nw.LazyFrame[Any]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.integer[Any]]
+type Eager = nw.DataFrame[Any]
+type Lazy = nw.LazyFrame[Any]
 
 
 def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
@@ -38,7 +38,7 @@ def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
     if issparse(X):
         raise TypeError("X is sparse. Pass a data frame or a dense array.")
     # As objects, so that a list mixing codes and numbers is not turned into text.
-    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    array: Any = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
     if array.ndim != 2:
         raise ValueError(
             f"X must be a frame or a 2D array, not a {type(X).__name__} of shape {array.shape}. "

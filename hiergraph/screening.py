@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
     y: np.ndarray
 
     @classmethod
-    def of(cls, column: pd.Series, task: str) -> "Outcome":
+    def of(cls, column: pd.Series, task: str) -> Outcome:
         name = str(column.name)
         if task not in TASKS:
             raise ValueError(f"The task is one of {examples(TASKS)}, not {task!r}.")

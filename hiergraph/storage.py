@@ -12,7 +12,7 @@ import numpy as np
 from hiergraph.outputs import staged_file
 
 FORMAT = 1
-State = dict[str, Any]
+type State = dict[str, Any]
 # What zipfile, json and NumPy raise on bytes that are not as they were written.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError)
 

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+lazy from scipy.optimize import dual_annealing
 
 from hiergraph.blend import folds
 from hiergraph.blend.rules import shrink
@@ -225,8 +226,6 @@ def correlation(values: Floats, weight: Floats, total: Floats, square: Floats) -
 
 def _anneal(weight: Floats, total: Floats, max_iter: int, random_state: Any) -> Floats:
     """Search [0, 1] for the best values, then regress the target on them to fix sign and scale."""
-    from scipy.optimize import dual_annealing
-
     # The spread within categories only scales the objective, so it is left out.
     square = total**2 / weight
     values = dual_annealing(

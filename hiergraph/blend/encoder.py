@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+lazy import networkx as nx
 
 from hiergraph import storage
 from hiergraph.blend import engines, folds, preparing, saving, settings
@@ -20,9 +21,7 @@ from hiergraph.blend.preparing import Setup
 from hiergraph.blend.training import CrossFit
 from hiergraph.frames import Eager, Floats, generator, has_names, with_floats, wrap
 from hiergraph.hierarchy.rows import Folds, group_rows
-
-if TYPE_CHECKING:
-    import networkx as nx
+lazy from hiergraph.blend import sql
 
 
 class BlendEncoder(TransformerMixin, BaseEstimator):
@@ -250,7 +249,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
             )
         return self._adopt(setup, encodings)
 
-    def merge(self, other: "BlendEncoder") -> Self:
+    def merge(self, other: BlendEncoder) -> Self:
         """Add the rows that ``other`` was fitted on, as :meth:`partial_fit` would.
 
         This encoder changes and is returned; ``other`` does not change.
@@ -302,7 +301,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         chosen = self._fitted().values() if column is None else [self._encoding(column)]
         return pd.concat([encoding.table() for encoding in chosen], ignore_index=True)
 
-    def to_networkx(self, column: str | None = None) -> "nx.DiGraph":
+    def to_networkx(self, column: str | None = None) -> nx.DiGraph:
         """A code column's tree, with the figures of :meth:`table` as node attributes."""
         encoding = self._encoding(column)
         table = encoding.table()
@@ -317,14 +316,10 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         The values are written into the query, unless ``lookup`` names a table that holds
         :meth:`lookup_table`. ``dialect`` is one of sqlglot's.
         """
-        from hiergraph.blend import sql
-
         return sql.query(self._fitted(), self.setup_.layout, table, dialect, lookup)
 
     def lookup_table(self) -> pd.DataFrame:
         """The rows of the table that ``to_sql(..., lookup=name)`` joins."""
-        from hiergraph.blend import sql
-
         return sql.lookup_table(self._fitted())
 
     def save(self, path: str | PathLike[str]) -> None:

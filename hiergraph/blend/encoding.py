@@ -77,7 +77,7 @@ class Encoding:
         cells = self.matcher.match(frame, strict=strict, repeats=repeats)
         return self.lookup.reshape(len(self.lookup), -1).take(cells, axis=1)
 
-    def learned(self) -> "Encoding":
+    def learned(self) -> Encoding:
         """With the shared quantities learned from the ledger, and the look-up table filled."""
         rule, strength = self.recipe.rule, None
         variances = rule.learn(self.ledger)
@@ -141,7 +141,7 @@ class Encoding:
 
     def added(
         self, ledger: Ledger, spellings: Sequence[Spelling], vectors: Floats | None, task: str
-    ) -> "Encoding":
+    ) -> Encoding:
         """With more labelled rows. A code that had some keeps its vector."""
         names = (*self.hierarchy.columns, self.column)
         joined = tuple(
@@ -154,7 +154,7 @@ class Encoding:
             vectors = self._vectors_with(vectors, old, new, settled)[0]
         return replace(self, spellings=joined, ledger=total, vectors=vectors).learned()
 
-    def observed(self, tree: Tree, vectors: Floats) -> "Encoding":
+    def observed(self, tree: Tree, vectors: Floats) -> Encoding:
         """With the ``vectors`` of another tree's nodes, for those that have no labelled rows."""
         ledger, old, new = self.ledger.extended(tree)
         settled = ledger.tree.roll_up(ledger.sums["count"][0, 0]) > 0
@@ -224,7 +224,7 @@ class Encoding:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], hierarchy: Hierarchy, target: Target) -> "Encoding":
+    def from_state(cls, state: dict[str, Any], hierarchy: Hierarchy, target: Target) -> Encoding:
         recipe = state["recipe"]
         restored: dict[str, Any] = {
             "spellings": tuple(Spelling(**spelling) for spelling in state["spellings"]),
@@ -234,7 +234,7 @@ class Encoding:
         }
         return cls(hierarchy=hierarchy, **(state | restored))
 
-    def _filled(self) -> "Encoding":
+    def _filled(self) -> Encoding:
         blend, value = self.blend(self.ledger)
         own = self.columns(self.ledger, blend, value)
         below = self.columns(self.ledger, blend, blend.value, known=False)

@@ -18,7 +18,7 @@ from hiergraph.blend.labels import Labels
 from hiergraph.frames import Floats
 from hiergraph.hierarchy.rows import Term
 
-Sums = dict[str, Floats]
+type Sums = dict[str, Floats]
 _TINY = 1e-12
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from hiergraph.frames import Eager, Ints, Lazy, examples, names_of, paired, require
 from hiergraph.hierarchy.rows import Folds, collected
 
-Splits = list[tuple[Ints, Ints]]
+type Splits = list[tuple[Ints, Ints]]
 MAX_FOLDS = 1000
 _PRIME = 2**31 - 1
 

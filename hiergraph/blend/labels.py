@@ -32,7 +32,7 @@ class Labels:
     def weighted(self, term: Term) -> Term:
         return term if self.weight is None else self.weight * term
 
-    def centred(self) -> "Labels":
+    def centred(self) -> Labels:
         """These rows, which are in memory, with their own mean as the origin."""
         if self.target.task != "regression":
             return self

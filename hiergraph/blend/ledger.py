@@ -27,7 +27,7 @@ class Ledger:
     spread: float
 
     @classmethod
-    def gather(cls, rows: Rows, labels: Labels, folds: Folds | None = None) -> "Ledger":
+    def gather(cls, rows: Rows, labels: Labels, folds: Folds | None = None) -> Ledger:
         """Sum the labels by node and fold."""
         family, names = FAMILIES[labels.target.task], ["count"]
 
@@ -49,21 +49,21 @@ class Ledger:
     def family(self) -> Family:
         return FAMILIES[self.target.task]
 
-    def whole(self) -> "Ledger":
+    def whole(self) -> Ledger:
         """All folds as one."""
         return replace(self, sums={k: v.sum(axis=0, keepdims=True) for k, v in self.sums.items()})
 
-    def out_of_fold(self) -> "Ledger":
+    def out_of_fold(self) -> Ledger:
         """For each fold, the sums of all the others."""
         return replace(self, sums={name: _others(sums) for name, sums in self.sums.items()})
 
-    def extended(self, other: Tree) -> tuple["Ledger", Ints, Ints]:
+    def extended(self, other: Tree) -> tuple[Ledger, Ints, Ints]:
         """On a tree that also holds the ``other``; there, the nodes of each."""
         tree, old, new = self.tree.union(other)
         sums = {name: placed(own, old, len(tree), 0.0) for name, own in self.sums.items()}
         return replace(self, tree=tree, sums=sums), old, new
 
-    def add(self, other: "Ledger", task: str) -> tuple["Ledger", Ints, Ints]:
+    def add(self, other: Ledger, task: str) -> tuple[Ledger, Ints, Ints]:
         """The ledger of both sets of rows, and where the nodes of each went."""
         target = self.target.join(other.target, task)
         first, second = self._recast(target), other._recast(target)
@@ -84,10 +84,10 @@ class Ledger:
         return {"tree": self.tree.to_state(), "sums": self.sums, "spread": self.spread}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], target: Target) -> "Ledger":
+    def from_state(cls, state: dict[str, Any], target: Target) -> Ledger:
         return cls(Tree.from_state(state["tree"]), target, state["sums"], state["spread"])
 
-    def _recast(self, target: Target) -> "Ledger":
+    def _recast(self, target: Target) -> Ledger:
         """The same rows under the task and classes that more rows have revealed."""
         own = self.target
         if (own.task, own.classes) == (target.task, target.classes):

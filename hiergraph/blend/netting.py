@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit, softmax
+lazy import xgboost as xgb
 
 from hiergraph.blend.families import FAMILIES
 from hiergraph.blend.labels import Labels
@@ -30,8 +31,6 @@ def fit_offsets(
     Boosted trees and the codes' effects take turns, each fitting what the other leaves. Trees
     fitted alone would claim the part of a code's effect that goes with its mix of predictors.
     """
-    import xgboost as xgb
-
     task, classes = labels.target.task, labels.target.classes
     family, scale = FAMILIES[task], 1.0
     weight = np.ones(len(frame)) if labels.weight is None else labels.weight

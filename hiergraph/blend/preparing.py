@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals as nw
 from sklearn.base import clone
@@ -25,9 +25,7 @@ from hiergraph.frames import (
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.predictors import named_predictors, usable_predictors, without_target
-
-if TYPE_CHECKING:
-    from hiergraph.blend.encoder import BlendEncoder
+lazy from hiergraph.blend.encoder import BlendEncoder
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Setup:
 
     def with_placed(
         self, frame: Eager | Lazy, encodings: Mapping[str, Encoding], *, labelled: bool = False
-    ) -> "Setup":
+    ) -> Setup:
         """With the new codes of ``frame`` placed in the pyramids."""
         for name, encoding in encodings.items():
             require(names_of(frame), [*encoding.hierarchy.columns, name])
@@ -58,7 +56,7 @@ class Setup:
 
 
 def first_batch(
-    encoder: "BlendEncoder",
+    encoder: BlendEncoder,
     X: Any,
     frame: Eager | Lazy,
     given: dict[str, Any],
@@ -125,7 +123,7 @@ def first_batch(
 
 
 def next_batch(
-    encoder: "BlendEncoder", setup: Setup, X: Any, given: dict[str, Any]
+    encoder: BlendEncoder, setup: Setup, X: Any, given: dict[str, Any]
 ) -> tuple[Setup, Batch]:
     """A further batch under what the first one settled."""
     settings.check_mergeable(setup.netted, learns_graph=False)

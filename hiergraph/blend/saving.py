@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from sklearn.base import clone
 
 from hiergraph.blend.encoding import Encoding
 from hiergraph.blend.preparing import Setup
@@ -12,14 +14,12 @@ from hiergraph.columns import ColumnLayout
 from hiergraph.frames import as_list
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.storage import State
+lazy from hiergraph.blend.encoder import BlendEncoder
 
-if TYPE_CHECKING:
-    from hiergraph.blend.encoder import BlendEncoder
-
-Restore = Callable[[State], Any]
+type Restore = Callable[[State], Any]
 
 
-def to_state(encoder: "BlendEncoder", encodings: Mapping[str, Encoding], setup: Setup) -> State:
+def to_state(encoder: BlendEncoder, encodings: Mapping[str, Encoding], setup: Setup) -> State:
     params = encoder.get_params(deep=False)
     del params["codes"], params["embedder"]
     params["extras"] = as_list(params["extras"])
@@ -49,12 +49,8 @@ def to_state(encoder: "BlendEncoder", encodings: Mapping[str, Encoding], setup: 
     }
 
 
-def from_state(state: State, embedder_from: Restore, pyramid_from: Restore) -> "BlendEncoder":
+def from_state(state: State, embedder_from: Restore, pyramid_from: Restore) -> BlendEncoder:
     """The encoder; the two functions restore the parts that belong to the graph."""
-    from sklearn.base import clone
-
-    from hiergraph.blend.encoder import BlendEncoder
-
     values = state["target"]["values"]
     target = Target(state["target"]["task"], None if values is None else tuple(values))
     codes, encodings, embedders, pyramids = {}, {}, {}, {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hiergraph.blend.encoding import EXTRAS, OUTPUTS, Recipe
 from hiergraph.blend.rules import BLENDS, Rule
@@ -10,14 +10,12 @@ from hiergraph.blend.target import TASKS
 from hiergraph.frames import as_list, column_names, examples, require
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.edges import MAX_DEPTH
-
-if TYPE_CHECKING:
-    from hiergraph.blend.encoder import BlendEncoder
+lazy from hiergraph.blend.encoder import BlendEncoder
 
 NO_NETTING = "Pass predictors=[] or net=False, or supply your own model's margins as offset=."
 
 
-def check(encoder: "BlendEncoder") -> None:
+def check(encoder: BlendEncoder) -> None:
     """Raise an error for the first argument that can't be honoured."""
     choices = {"blend": BLENDS, "task": TASKS, "output": OUTPUTS}
     for name, allowed in (choices | {"handle_unknown": ("root", "error")}).items():
@@ -62,7 +60,7 @@ def code_columns(codes: Any, columns: Sequence[str]) -> dict[str, Any]:
     return resolved
 
 
-def recipe(encoder: "BlendEncoder", column: str, hierarchy: Hierarchy) -> Recipe:
+def recipe(encoder: BlendEncoder, column: str, hierarchy: Hierarchy) -> Recipe:
     """The rule and outputs for one code column."""
     start = encoder.start.get(column) if isinstance(encoder.start, Mapping) else encoder.start
     names = hierarchy.level_names(MAX_DEPTH)

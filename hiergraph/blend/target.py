@@ -21,7 +21,7 @@ class Target:
     values: tuple[Any, ...] | None
 
     @classmethod
-    def settle(cls, task: str, values: Iterable[Any] | None) -> "Target":
+    def settle(cls, task: str, values: Iterable[Any] | None) -> Target:
         """The target whose distinct values these are; None stands for many numbers."""
         if task not in TASKS:
             raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
@@ -44,7 +44,7 @@ class Target:
             )
         return cls(task, found)
 
-    def join(self, other: "Target", task: str) -> "Target":
+    def join(self, other: Target, task: str) -> Target:
         """The target of both sets of rows together."""
         if self.values is None or other.values is None:
             values = None

@@ -40,7 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Bad input ends in one line and status 1; warnings become notes."""
     # Python would spend a fifth of a short command searching the libraries' objects for garbage.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # Not once torch is loaded: its compiler reports whatever is left uncollected as a leak.
+    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())
     with warnings.catch_warnings():
         said: set[str] = set()
 
@@ -50,8 +51,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 note(str(message))
 
         warnings.showwarning = show
-        # Notices addressed to the authors of libraries are of no use to the user of a command.
-        warnings.simplefilter("ignore", FutureWarning)
         try:
             with stopping_on_signals():
                 app(arguments, prog_name="hiergraph")

@@ -9,6 +9,8 @@ from hiergraph.cli import options
 from hiergraph.cli.config import load_table, read_settings
 from hiergraph.cli.console import note, say
 from hiergraph.outputs import TABLES, staged_folder
+lazy from hiergraph.datasets import write_table
+lazy from hiergraph.evaluation.learning import learn_pyramid
 
 
 def build(
@@ -47,9 +49,6 @@ def build(
     options.check_outputs([file, settings.get("titles")], [table])
     with staged_folder(table.parent) as scratch:
         loaded = load_table(file, settings)
-
-        from hiergraph.datasets import write_table
-        from hiergraph.evaluation.learning import learn_pyramid
 
         keys = ("target", "predictors", "exclude", "sizes")
         pyramid, chart, notes = learn_pyramid(

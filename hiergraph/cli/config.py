@@ -1,19 +1,17 @@
 """The settings of ``evaluate`` and ``build``, from config and options, and their table."""
 
-from __future__ import annotations
-
 import tomllib
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
+
+lazy import pandas as pd
 
 from hiergraph.cli import options
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from hiergraph.datasets.code_spec import CodeSpec
+lazy from hiergraph.datasets import TableFile, load_sba, read_titles
+lazy from hiergraph.datasets.code_spec import CodeSpec
 
 _KEYS: dict[str, type] = {
     **dict.fromkeys(["loader", "target", "code", "task", "titles", "decimal", "encoding"], str),
@@ -22,7 +20,8 @@ _KEYS: dict[str, type] = {
 }
 
 
-class Loaded(NamedTuple):
+@dataclass
+class Loaded:
     table: pd.DataFrame
     code: CodeSpec
     titles: pd.Series | None
@@ -52,8 +51,6 @@ def load_table(path: Path, settings: dict[str, Any]) -> Loaded:
 
 
 def _load(path: Path, settings: dict[str, Any]) -> Loaded:
-    from hiergraph.datasets import TableFile, load_sba, read_titles
-
     having = options.code_names([settings["code"]])
     if "target" in settings and "loader" not in settings:
         having.append(settings["target"])

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
-T = TypeVar("T")
+lazy from rich.console import Console
+lazy from rich.progress import track
 
 
 def say(text: str) -> None:
@@ -15,9 +15,6 @@ def note(text: str) -> None:
     say(f"Note: {' '.join(text.split())}")
 
 
-def progress(steps: Sequence[T], description: str) -> Iterable[T]:
+def progress[T](steps: Sequence[T], description: str) -> Iterable[T]:
     """Yield ``steps`` under a progress bar."""
-    from rich.console import Console
-    from rich.progress import track
-
     return track(steps, description, console=Console(stderr=True))

@@ -6,6 +6,8 @@ from hiergraph.cli import options
 from hiergraph.cli.console import progress, say
 from hiergraph.cli.evaluate import report_on
 from hiergraph.outputs import staged_folder
+lazy from hiergraph import Hierarchy, evaluate
+lazy from hiergraph.datasets import simulate_loans, write_table
 
 
 def demo(out: options.OutFolder = Path("out/demo"), seed: options.Seed = 0) -> None:
@@ -14,9 +16,6 @@ def demo(out: options.OutFolder = Path("out/demo"), seed: options.Seed = 0) -> N
     Writes the loans, which the other commands can be tried on, and their evaluation.
     """
     with staged_folder(out) as scratch:
-        from hiergraph import Hierarchy, evaluate
-        from hiergraph.datasets import simulate_loans, write_table
-
         simulated = simulate_loans(
             30_000, 1000, level_sd=(0.5, 0.4, 0.3, 0.15, 0.1), random_state=seed
         )

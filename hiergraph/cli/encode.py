@@ -2,16 +2,18 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hiergraph.cli import options
 from hiergraph.cli.console import note, say
 from hiergraph.outputs import staged_file
-
-if TYPE_CHECKING:
-    from hiergraph import BlendEncoder
+lazy from hiergraph import BlendEncoder, GraphEmbedder, load
+lazy from hiergraph.cli.applying import apply_file
+lazy from hiergraph.cli.fitting import fit_file
+lazy from hiergraph.datasets import TableFile, write_table
+lazy from hiergraph.frames import examples
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 
@@ -45,11 +47,6 @@ def fit(
 
     With no predictors to net out, the files may be larger than memory.
     """
-    from hiergraph import BlendEncoder, GraphEmbedder
-    from hiergraph.cli.fitting import fit_file
-    from hiergraph.datasets import TableFile
-    from hiergraph.frames import examples
-
     options.check_outputs([file], [out, features])
     having = [*options.code_names(code), target]
     source = TableFile(file, decimal=decimal, encoding=encoding, having=having)
@@ -93,9 +90,6 @@ def apply(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Encode another file. The other columns and the order of the rows stay as they are."""
-    from hiergraph.cli.applying import apply_file
-    from hiergraph.datasets import TableFile
-
     options.check_outputs([model, file], [out])
     encoder = _load(model)
     source = TableFile(file, decimal=decimal, encoding=encoding, having=encoder.encodings_)
@@ -118,16 +112,12 @@ def sql(
     name = lookup.stem if lookup else None
     query = encoder.to_sql(table, dialect, lookup=name)
     if lookup:
-        from hiergraph.datasets import write_table
-
         write_table(encoder.lookup_table(), lookup)
         say(f"Wrote {lookup}. Load it as the table {name}, with code_key as text.")
     print(query)
 
 
-def _load(path: Path) -> "BlendEncoder":
-    from hiergraph import BlendEncoder, load
-
+def _load(path: Path) -> BlendEncoder:
     if not isinstance(encoder := load(path), BlendEncoder):
         raise TypeError(f"{str(path)!r} holds a {type(encoder).__name__}, not an encoder.")
     return encoder

@@ -1,9 +1,7 @@
 """``hiergraph evaluate``: does this code, and its hierarchy, help a model?"""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +9,8 @@ from hiergraph.cli import options
 from hiergraph.cli.config import load_table, read_settings
 from hiergraph.cli.console import note, progress, say
 from hiergraph.outputs import staged_folder
-
-if TYPE_CHECKING:
-    from hiergraph.evaluation import Evaluation
+lazy from hiergraph import evaluation
+lazy from hiergraph.evaluation import Evaluation
 
 
 def evaluate(
@@ -49,8 +46,6 @@ def evaluate(
     options.check_outputs([file], [out / "metrics.csv"])
     with staged_folder(out) as scratch:
         loaded = load_table(file, settings)
-
-        from hiergraph import evaluation
 
         keys = ("task", "predictors", "exclude", "study", "sizes", "splits")
         result = evaluation.evaluate(

@@ -17,6 +17,7 @@ from hiergraph.datasets import TableFile
 from hiergraph.datasets.cells import identifier, literal, trimmed, whole_numbers
 from hiergraph.datasets.code_spec import CodeSpec
 from hiergraph.datasets.targets import check_inferred_classes, naming_target
+lazy from hiergraph.screening import Outcome, choose_predictors, leak, read_levels
 
 # Up to this many rows, reading a file whole is quick, and lets every cell decide the types.
 STREAM_ABOVE = 1_000_000
@@ -127,8 +128,6 @@ def _choose(
     exclude: Sequence[str],
 ) -> tuple[list[str], list[str]]:
     """The predictors, and the columns that give the target away, which would net out any effect."""
-    from hiergraph.screening import Outcome, choose_predictors, leak, read_levels
-
     frame = frame.dropna(subset=roles["y"])
     outcome = Outcome.of(frame[roles["y"]], task)
     codes = [read_levels(frame, spec.column, spec.hierarchy) for spec in specs]

@@ -1,15 +1,14 @@
 """``hiergraph forecast``: forecast a panel file."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
+lazy import pandas as pd
 
 from hiergraph.cli.console import note, say
 from hiergraph.cli.options import (
@@ -23,11 +22,10 @@ from hiergraph.cli.options import (
     split_names,
 )
 from hiergraph.outputs import staged_file
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from hiergraph.datasets import TableFile
+lazy from hiergraph.datasets import TableFile, write_table
+lazy from hiergraph.forecast.forecaster import Forecaster
+lazy from hiergraph.series.calendar import CalendarEncoder
+lazy from hiergraph.series.clock import UnreadableTimes
 
 # The name of the id column that is made from several columns, or from none.
 _SERIES = "(series)"
@@ -73,8 +71,6 @@ def forecast(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Forecast every series of a file with one row per series and time."""
-    from hiergraph.datasets import TableFile, write_table
-
     if bool(known) != bool(future):
         raise ValueError("--known and --future go together: the columns, and their coming values.")
     check_outputs([file, future], [out, plot, save])
@@ -116,9 +112,6 @@ def forecast(
             date_format,
             timezone,
         )
-
-    from hiergraph.forecast.forecaster import Forecaster
-    from hiergraph.series.calendar import CalendarEncoder
 
     forecaster = Forecaster(
         horizon,
@@ -200,7 +193,6 @@ def _read(
 
 
 def _times(cells: pd.Series, date_format: str | None, timezone: str | None) -> pd.Series:
-    import pandas as pd
 
     def parse(some: pd.Series, utc: bool) -> pd.Series:
         return pd.to_datetime(some, format=date_format or "ISO8601", errors="coerce", utc=utc)
@@ -238,8 +230,6 @@ def _levels(option: str | None) -> list[float]:
 @contextmanager
 def _in_options() -> Iterator[None]:
     """Give the library's remedies as this command's options."""
-    from hiergraph.series.clock import UnreadableTimes
-
     try:
         yield
     except UnreadableTimes as error:

@@ -1,17 +1,13 @@
 """Options that several commands share, and the meaning of ``--code COLUMN:spec``."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hiergraph.outputs import TABLES
-
-if TYPE_CHECKING:
-    from hiergraph.datasets.code_spec import CodeSpec
+lazy from hiergraph.datasets.code_spec import CodeSpec
 
 CODE_HELP = """A column of codes and its hierarchy, as one of:
 
@@ -59,15 +55,11 @@ OptionalEncoding = Annotated[str | None, _ENCODING]
 
 def parse_code(option: str, columns: Iterable[str]) -> CodeSpec:
     """The column and hierarchy that a ``--code`` option names among a file's ``columns``."""
-    from hiergraph.datasets.code_spec import CodeSpec
-
     return CodeSpec.parse(option, columns)
 
 
 def code_names(options: Iterable[str]) -> list[str]:
     """The columns that ``--code`` options name, before a file's own are known."""
-    from hiergraph.datasets.code_spec import CodeSpec
-
     return [CodeSpec.column_in(option) for option in options]
 
 

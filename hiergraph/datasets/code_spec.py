@@ -48,7 +48,7 @@ class CodeSpec:
         return _KEYWORD.split(text)[0]
 
     @classmethod
-    def parse(cls, text: str, columns: Iterable[str]) -> "CodeSpec":
+    def parse(cls, text: str, columns: Iterable[str]) -> CodeSpec:
         """Read ``COLUMN[:spec]``, matching the names in it to ``columns``."""
         columns = list(columns)
         name, *parts = [text] if text in columns else _KEYWORD.split(text)

@@ -12,6 +12,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyRelation as Relation
+lazy from openpyxl import load_workbook
 
 from hiergraph.datasets import grids
 from hiergraph.datasets.names import folded, match_column
@@ -26,8 +27,6 @@ def read_workbook(
     connection: duckdb.DuckDBPyConnection, file: Path, having: Sequence[str]
 ) -> tuple[Relation, dict[str, str]]:
     """A sheet's rows as text, and the SQL type of each column of numbers, dates or booleans."""
-    from openpyxl import load_workbook
-
     with closing(load_workbook(file, read_only=True, data_only=True)) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         sheet = _cells(

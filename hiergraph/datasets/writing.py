@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 from duckdb import DuckDBPyRelation as Relation
+lazy from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from hiergraph.outputs import TABLES, staged_file
 
@@ -50,8 +51,6 @@ def _warn_of_formulas(table: pd.DataFrame, name: str) -> None:
 
 
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
     remedy = "Write a .csv or .parquet file."
     if len(frame) > _SHEET_ROWS:
         raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows. {remedy}")

@@ -35,6 +35,17 @@ _HEADS = {
 }
 
 
+class HalfDropout(nn.Module):
+    """Dropout 0.5, with one random byte a unit. torch's own took half of the training time."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The width of ``x`` is a multiple of 8."""
+        if not self.training:
+            return x
+        words = torch.empty(x.numel() // 8, dtype=torch.int64).random_()
+        return x * (words.view(torch.uint8) & 2).view(x.shape)
+
+
 class EmbeddingMLP(nn.Module):
     """Features and code vectors, through layers of 128 and 64 with tanh and dropout 0.5."""
 
@@ -42,8 +53,8 @@ class EmbeddingMLP(nn.Module):
         super().__init__()
         self.vectors = nn.ParameterList(0.05 * torch.randn(n + 1, size) for n in n_codes)
         self.layers = nn.Sequential(
-            *(nn.Linear(n_features + size * len(n_codes), 128), nn.Tanh(), nn.Dropout(0.5)),
-            *(nn.Linear(128, 64), nn.Tanh(), nn.Dropout(0.5)),
+            *(nn.Linear(n_features + size * len(n_codes), 128), nn.Tanh(), HalfDropout()),
+            *(nn.Linear(128, 64), nn.Tanh(), HalfDropout()),
             nn.Linear(64, n_outputs),
         )
 
@@ -74,7 +85,7 @@ class NetworkModel:
         self.n_outputs = n_classes if task == "multiclass" else 1
         self.n_codes, self.dimensions, self.unknown = n_codes, dimensions, unknown
 
-    def fit(self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any]) -> "NetworkModel":
+    def fit(self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any]) -> NetworkModel:
         """Train with Adam, and keep the epoch with the lowest loss on ``validation``."""
         self.scaler_ = make_pipeline(
             FunctionTransformer(np.arcsinh),
@@ -150,4 +161,4 @@ class NetworkModel:
 @torch.no_grad()
 def _logits(module: EmbeddingMLP, features: Tensor, codes: Tensor) -> Tensor:
     module.eval()
-    return torch.cat(list(map(module, features.split(_CHUNK), codes.split(_CHUNK))))
+    return torch.cat(list(map(module, features.split(_CHUNK), codes.split(_CHUNK), strict=True)))

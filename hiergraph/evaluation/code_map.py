@@ -59,7 +59,7 @@ class CodeMap:
         *,
         measure: str = "rate",
         random_state: int = 0,
-    ) -> "CodeMap":
+    ) -> CodeMap:
         """Map the 2,000 codes with the most rows. All three frames are indexed by code.
 
         ``codes`` has ``rows``, and may have ``title``, ``rate`` and ``top level``. Without

@@ -1,10 +1,8 @@
 """The report's charts, as Plotly figures. Each takes an `Evaluation`."""
 
-from __future__ import annotations
-
 import html
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +11,7 @@ import plotly.graph_objects as go
 from hiergraph.evaluation.code_map import PALETTE, CodeMap, shortened
 from hiergraph.evaluation.explain import Dependence
 from hiergraph.evaluation.scores import BASELINE
-
-if TYPE_CHECKING:
-    from hiergraph.evaluation.result import Evaluation
+lazy from hiergraph.evaluation.result import Evaluation
 
 _COLOURS = {"seen": "#1f5fa8", "rare": "#2a9d8f", "unseen": "#e07b22"}
 _GAIN = "Loss removed, %"

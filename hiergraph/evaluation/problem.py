@@ -64,7 +64,7 @@ class Problem:
         hierarchy: Hierarchy | None = None,
         task: str = "auto",
         titles: Mapping[Any, str] | pd.Series | None = None,
-    ) -> "Problem":
+    ) -> Problem:
         """See :func:`evaluate` for the arguments."""
         hierarchy = (
             Hierarchy() if hierarchy is None else getattr(hierarchy, "hierarchy_", hierarchy)
@@ -105,7 +105,7 @@ class Problem:
 
     def with_predictors(
         self, named: Sequence[str] | None = None, exclude: Sequence[str] = ()
-    ) -> "Problem":
+    ) -> Problem:
         """With the ``named`` columns as predictors, or else all that pass the screen."""
         own = [*self.hierarchy.columns, self.code]
         codes = [self.levels]

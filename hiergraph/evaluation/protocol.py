@@ -32,9 +32,7 @@ class Trees:
         if task == "multiclass":
             self.settings["num_class"] = n_classes
 
-    def fit(
-        self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any] | None = None
-    ) -> "Trees":
+    def fit(self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any] | None = None) -> Trees:
         rows = xgb.QuantileDMatrix(_padded(X), y)
         if validation is None:
             self.booster_ = xgb.train(self.settings, rows, _ROUNDS)

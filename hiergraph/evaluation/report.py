@@ -1,9 +1,7 @@
 """The report: one HTML file that needs no network."""
 
-from __future__ import annotations
-
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +11,7 @@ from plotly.offline import get_plotlyjs
 from hiergraph.evaluation.code_map import TOP_LEVEL, shortened
 from hiergraph.evaluation.scores import BASELINE, Estimate
 from hiergraph.losses import LOSSES
-
-if TYPE_CHECKING:
-    from hiergraph.evaluation.result import Evaluation
+lazy from hiergraph.evaluation.result import Evaluation
 
 _MOST_NODES = 5000
 _MODELS = {"xgboost": "XGBoost", "network": "Neural network", "alone": "Encoding alone"}

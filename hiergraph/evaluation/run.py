@@ -22,8 +22,9 @@ from hiergraph.evaluation.verdict import judge
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.predictors import one_hot
+lazy from hiergraph.entity.network import NetworkModel
 
-Progress = Callable[[Sequence[Any], str], Iterable[Any]]
+type Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 # The study's split is repeated until the repeats together span this many rows.
 _STUDY_ROWS = 400_000
 _FEW_COUNTS = 10
@@ -198,7 +199,6 @@ def _model(name: str, problem: Problem, method: Method, encoded: np.ndarray, see
     arguments = (problem.task, len(problem.classes), seed)
     if name == "xgboost":
         return Trees(*arguments)
-    from hiergraph.entity.network import NetworkModel
 
     if method.unknown is None:
         return NetworkModel(*arguments)

@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, draws: Floats, confidence: float = 0.95) -> "Estimate":
+    def of(cls, draws: Floats, confidence: float = 0.95) -> Estimate:
         """From the value on the data itself, followed by its values on the resamples."""
         tail = (1 - confidence) / 2
         return cls(float(draws[0]), *np.nanquantile(draws, [tail, 1 - tail]).tolist())

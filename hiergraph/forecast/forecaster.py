@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
+lazy from matplotlib.figure import Figure
 
 from hiergraph import storage
 from hiergraph.devices import choose_device, seeded
@@ -34,9 +35,7 @@ from hiergraph.series.categories import TreeSource, as_hierarchy
 from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel
 from hiergraph.series.tables import read_frame
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from hiergraph.forecast.plots import plot_embeddings, plot_forecasts
 
 _STATE_VERSION = 2
 
@@ -268,21 +267,17 @@ class Forecaster(BaseEstimator):
         check_is_fitted(self)
         return self.model_.vectors(column)[0]
 
-    def plot_embeddings(self, column: str) -> "Figure":
+    def plot_embeddings(self, column: str) -> Figure:
         """A t-SNE map of a column's codes, coloured by top level and by cluster."""
-        from hiergraph.forecast.plots import plot_embeddings
-
         check_is_fitted(self)
         return plot_embeddings(*self.model_.vectors(column), column)
 
-    def plot(self, forecast: Any, panel: Any = None, *, ids: Any = None) -> "Figure":
+    def plot(self, forecast: Any, panel: Any = None, *, ids: Any = None) -> Figure:
         """Draw a result of `predict` for ``ids``, by default the six largest series.
 
         ``panel`` gives the actual values, and may run into the horizon; by default it is the
         training panel.
         """
-        from hiergraph.forecast.plots import plot_forecasts
-
         check_is_fitted(self)
         series = self.history_ if panel is None else self._read(panel, self.freq_)
         table = read_frame(forecast, [self.id_col, self.time_col, *self.model_.outputs], "forecast")
@@ -319,13 +314,11 @@ class Forecaster(BaseEstimator):
     @classmethod
     def from_state(cls, state: storage.State) -> Self:
         """The forecaster that `to_state` described."""
-        if state["version"] > _STATE_VERSION:
+        if state["version"] != _STATE_VERSION:
             raise ValueError(
                 f"This Forecaster was saved as version {state['version']}, and this release reads "
-                f"versions up to {_STATE_VERSION}. Upgrade hiergraph."
+                f"version {_STATE_VERSION}. Upgrade hiergraph, or fit the forecaster again."
             )
-        if state["version"] == 1:
-            state = {**state, "history": {**state["history"], "id_type": None}}
         self = cls(**arguments_from_state(state["arguments"]))
         self.model_ = Model.from_state(state["model"])
         self.history_ = History.from_state(state["history"])

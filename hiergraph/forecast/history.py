@@ -60,8 +60,8 @@ class History:
 
         inputs = {
             "static": self.inputs["static"],
-            "past": Inputs(*map(extended, self.inputs["past"], (0, 0))),
-            "future": Inputs(*map(extended, self.inputs["future"], future or (0, 0))),
+            "past": Inputs(*map(extended, self.inputs["past"], (0, 0), strict=True)),
+            "future": Inputs(*map(extended, self.inputs["future"], future or (0, 0), strict=True)),
             "dates": dates,
         }
         date = extended(self.steps, self.ahead(layout.horizon)) - (self.end - self.lengths).min()

@@ -136,7 +136,7 @@ class TransformerNetwork(nn.Module):
         return self.head(states, tokens.steps).flatten(1, 2)
 
 
-Network = GRUNetwork | TransformerNetwork
+type Network = GRUNetwork | TransformerNetwork
 
 
 def positional_encoding(places: Tensor, width: int) -> Tensor:

@@ -15,8 +15,8 @@ from torch.optim.lr_scheduler import OneCycleLR
 from hiergraph.forecast.networks import Network
 from hiergraph.forecast.windows import Windows
 
-Rates = tuple[float, float]  # encoder, decoder
-Check = dict[str, float]
+type Rates = tuple[float, float]  # encoder, decoder
+type Check = dict[str, float]
 _CHECKS = 10
 # A panel's early stopping follows the noise of fewer values than this. A lone series is learned by
 # heart so soon that any check is better than none.

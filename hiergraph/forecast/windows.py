@@ -19,7 +19,7 @@ class Inputs(NamedTuple):
     numbers: np.ndarray  # (n, n_numeric) float32
     nodes: np.ndarray  # (n, n_categorical) int32
 
-    def take(self, positions: np.ndarray) -> "Inputs":
+    def take(self, positions: np.ndarray) -> Inputs:
         return Inputs(self.numbers.take(positions, axis=0), self.nodes.take(positions, axis=0))
 
 

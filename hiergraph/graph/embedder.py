@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
+lazy from torch_geometric.data import HeteroData
 
 from hiergraph.frames import (
     Eager,
@@ -33,9 +34,7 @@ from hiergraph.hierarchy.rows import Rows, Term, group_rows
 from hiergraph.hierarchy.text import Spelling, strings
 from hiergraph.predictors import named_predictors, usable_predictors
 from hiergraph.storage import State
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
+lazy from hiergraph.graph.infomax import bipartite_graph, train
 
 
 class GraphEmbedder(BaseEstimator):
@@ -122,14 +121,12 @@ class GraphEmbedder(BaseEstimator):
         """Per code, the discriminator's log-odds that its rows are a real code's, not shuffled."""
         return self.embed(features, codes) @ self._weights["critic"]
 
-    def graph(self, features: Any, codes: Any) -> "HeteroData":
+    def graph(self, features: Any, codes: Any) -> HeteroData:
         """The bipartite graph, with edges ``("row", "has", "code")``.
 
         ``graph["row"].x`` holds the scaled features of the rows, then the ``prior_rows`` of each
         code. ``graph["code"].label`` lists the codes.
         """
-        from hiergraph.graph.infomax import bipartite_graph
-
         frame, rows, _ = self._regrouped(eager(features, "The graph").to_native(), codes, None)
         x = (np.column_stack(list(self._terms(frame))) - self._centre) / self._scale
         return bipartite_graph(x, rows.node - 1, strings(rows.tree.labels)[1:], self.prior_rows)
@@ -138,8 +135,6 @@ class GraphEmbedder(BaseEstimator):
         self, frame: Eager | Lazy, predictors: Sequence[str], rows: Rows, weight: Term
     ) -> Floats:
         """Train on rows that are already grouped, and return their :meth:`node_vectors`."""
-        from hiergraph.graph.infomax import train
-
         for name, low in {"dimensions": 1, "epochs": 1, "prior_rows": 0}.items():
             if not isinstance(value := getattr(self, name), Integral) or int(value) < low:
                 raise ValueError(f"{name} must be a whole number from {low}, not {value!r}.")

@@ -30,7 +30,7 @@ class Ranked:
     ranks: list[float]
 
     @classmethod
-    def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> "Ranked":
+    def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> Ranked:
         if isinstance(frame, nw.LazyFrame):
             asked = {
                 str(i): nw.col("x").quantile(q, "linear") for i, q in enumerate(_LEVELS.tolist())
@@ -67,7 +67,7 @@ class Flagged:
     categories: list[str]
 
     @classmethod
-    def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> "Flagged":
+    def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> Flagged:
         if isinstance(frame, nw.LazyFrame):
             counts = frame.select(x=_label(column)).group_by("x").agg(n=nw.len())
             found = collected(
@@ -87,7 +87,7 @@ class Flagged:
             yield from ((labels == category)[index] for category in self.categories)
 
 
-Scaler = Ranked | Flagged
+type Scaler = Ranked | Flagged
 
 
 def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> list[Scaler]:

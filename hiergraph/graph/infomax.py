@@ -1,38 +1,47 @@
 """Deep Graph Infomax (Veličković et al., 2019) on the graph of rows and codes. Needs torch."""
 
+import warnings
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
-from torch_geometric.data import HeteroData
-from torch_geometric.nn import DeepGraphInfomax, SAGEConv
 
 from hiergraph.devices import choose_device, seeded
 from hiergraph.frames import Floats, Ints
+
+with warnings.catch_warnings():
+    # PyTorch Geometric scripts two classes of its pooling layers as it loads. Neither is used here.
+    warnings.filterwarnings("ignore", "`torch.jit.script`", FutureWarning)
+    from torch_geometric.data import HeteroData
+    from torch_geometric.nn import DeepGraphInfomax, Linear, MeanAggregation
 
 EDGE = ("row", "has", "code")
 
 
 class CodeEncoder(torch.nn.Module):
-    """One mean-aggregating GraphSAGE layer with tanh. Codes carry nothing of their own."""
+    """One mean-aggregating GraphSAGE layer with tanh. Codes carry nothing of their own.
+
+    It is built from the parts of ``SAGEConv``, whose constructor fails on Python 3.15.
+    """
 
     def __init__(self, n_features: int, dimensions: int) -> None:
         super().__init__()
-        self.conv = SAGEConv((n_features, 1), dimensions, root_weight=False)
+        self.aggregate, self.linear = MeanAggregation(), Linear(n_features, dimensions)
 
     def forward(self, means: Tensor) -> Tensor:
         """From each code's aggregated rows (n_codes, n_features) to (n_codes, dimensions)."""
-        return self.conv.lin_l(means).tanh()
+        return self.linear(means).tanh()
 
     def pass_messages(self, graph: HeteroData) -> Tensor:
         """The same from the graph itself, which costs a pass over every row."""
-        size = (graph["row"].num_nodes, graph["code"].num_nodes)
-        return self.conv((graph["row"].x, None), graph[EDGE].edge_index, size=size).tanh()
+        row, code = graph[EDGE].edge_index
+        return self(self.aggregate(graph["row"].x[row], code, dim_size=graph["code"].num_nodes))
 
     def reset_parameters(self) -> None:
         # Orthogonal, so that the units start out on different directions of the features.
-        torch.nn.init.orthogonal_(self.conv.lin_l.weight)
-        torch.nn.init.zeros_(self.conv.lin_l.bias)
+        torch.nn.init.orthogonal_(self.linear.weight)
+        torch.nn.init.zeros_(self.linear.bias)
 
 
 class Infomax(DeepGraphInfomax):
@@ -95,7 +104,7 @@ def train(
             loss.backward()
             optimizer.step()
             losses.append(loss.detach())
-    layer = encoder.conv.lin_l
+    layer = encoder.linear
     critic = model.weight @ encoder(real).mean(dim=0).sigmoid()
     learned = {
         "weight": layer.weight,

@@ -11,6 +11,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
+lazy from sklearn.cluster import AgglomerativeClustering, KMeans
+lazy from sklearn.metrics import pairwise_distances, pairwise_distances_argmin, silhouette_score
 
 from hiergraph.frames import Floats, Ints, as_list, eager, examples, generator
 from hiergraph.graph.embedder import GraphEmbedder
@@ -82,8 +84,6 @@ class KMeansPyramid(BaseEstimator):
         predictors: Any = None,
     ) -> Self:
         """Learn the vectors as :meth:`GraphEmbedder.fit` does, unless given, and cluster them."""
-        from sklearn.metrics import pairwise_distances, silhouette_score
-
         if isinstance(self.embedder, pd.DataFrame):
             self.embedder_, vectors = None, _given_vectors(self.embedder)
         elif features is None or codes is None:
@@ -125,8 +125,6 @@ class KMeansPyramid(BaseEstimator):
         A later call places them again, unless this one is ``final``. With given vectors there is
         nothing to do.
         """
-        from sklearn.metrics import pairwise_distances_argmin
-
         check_is_fitted(self)
         if self.embedder_ is not None:
             new = self.embedder_.embed(features, codes).drop([*self._final, ""], errors="ignore")
@@ -233,8 +231,6 @@ def _given_vectors(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _kmeans(points: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats]:
     """Each point's cluster, numbered in order of appearance, and the centres."""
-    from sklearn.cluster import KMeans
-
     if size * len(points) > _MOST_AT_ONCE and size > _BRANCHES**2:
         labels, centres = _by_region(points, weight, size, seed)
     else:
@@ -257,8 +253,6 @@ def _threads() -> ThreadpoolController:
 
 def _ward(points: Floats, size: int) -> Floats:
     """Centres by Ward's method: for many of them, quicker and tighter than k-means++."""
-    from sklearn.cluster import AgglomerativeClustering
-
     cluster = AgglomerativeClustering(size).fit_predict(points)
     return pd.DataFrame(points).groupby(cluster).mean().to_numpy()
 

@@ -1,12 +1,12 @@
 """From child and parent pairs to paths, refusing what is not a tree."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import networkx as nx
 
 from hiergraph.frames import Eager, examples, require
 from hiergraph.hierarchy.text import (
@@ -18,9 +18,6 @@ from hiergraph.hierarchy.text import (
     written_as_floats,
 )
 from hiergraph.hierarchy.tree import ROOT, Paths
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 MAX_DEPTH = 64
 
@@ -50,7 +47,7 @@ def table_edges(
     return tuple(strings(children.filter(named))), tuple(strings(parents.filter(named)))
 
 
-def graph_edges(graph: "nx.DiGraph") -> pd.DataFrame:
+def graph_edges(graph: nx.DiGraph) -> pd.DataFrame:
     """The columns ``child`` and ``parent`` of a graph whose edges point down."""
     if not graph.is_directed():
         raise ValueError(

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import networkx as nx
 
 from hiergraph.frames import Eager, as_list, eager, require
 from hiergraph.hierarchy.codes import Codes, code_frame, distinct_rows
@@ -33,9 +34,6 @@ from hiergraph.hierarchy.text import (
     written_as_floats,
 )
 from hiergraph.hierarchy.tree import Paths, Tree, last_labels, path_keys
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,14 +64,14 @@ class Hierarchy:
     kind: ClassVar[str] = "flat"
 
     @staticmethod
-    def naics() -> "Hierarchy":
+    def naics() -> Hierarchy:
         """NAICS of any vintage: sector, subsector, industry group, industry, national industry."""
         return Naics()
 
     @staticmethod
     def from_prefixes(
         lengths: Sequence[int], *, width: int | None = None, ignore: str = ""
-    ) -> "Hierarchy":
+    ) -> Hierarchy:
         """Ancestors are the code's first ``lengths`` characters; the whole code is the leaf."""
         lengths = as_list(lengths)
         if not lengths or any(int(n) != n or n < 1 for n in lengths):
@@ -83,7 +81,7 @@ class Hierarchy:
         return Prefixes(tuple(sorted(set(map(int, lengths)))), width=width, ignore=ignore)
 
     @staticmethod
-    def from_delimiter(delimiter: str, *, ignore: str = "") -> "Hierarchy":
+    def from_delimiter(delimiter: str, *, ignore: str = "") -> Hierarchy:
         """The code spells out its path, as ``"toys/lego/city"`` does. The delimiter is literal."""
         if not isinstance(delimiter, str) or not delimiter or set(delimiter) & set(ignore):
             raise ValueError(
@@ -94,7 +92,7 @@ class Hierarchy:
     @staticmethod
     def from_columns(
         columns: Sequence[str], *, width: int | None = None, ignore: str = ""
-    ) -> "Hierarchy":
+    ) -> Hierarchy:
         """Ancestors stand in other ``columns`` of each row, top first. A blank ends the path."""
         names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
         if len(names) >= MAX_DEPTH:
@@ -109,7 +107,7 @@ class Hierarchy:
         *,
         width: int | None = None,
         ignore: str = "",
-    ) -> "Hierarchy":
+    ) -> Hierarchy:
         """One row per child and its parent. A code that the table lacks sits under the root."""
         children, parents = table_edges(eager(frame, "from_table"), child, parent, width, ignore)
         hierarchy = Table(children, parents, width=width, ignore=ignore)
@@ -117,7 +115,7 @@ class Hierarchy:
         return hierarchy
 
     @staticmethod
-    def from_networkx(graph: "nx.DiGraph") -> "Hierarchy":
+    def from_networkx(graph: nx.DiGraph) -> Hierarchy:
         """A directed graph with edges from parent to child, as ``to_networkx`` gives."""
         return Hierarchy.from_table(graph_edges(graph))
 
@@ -142,7 +140,7 @@ class Hierarchy:
             levels.pop()
         return pa.table(levels, self.level_names(len(levels))).to_pandas()
 
-    def to_networkx(self, codes: Any = None, column: str | None = None) -> "nx.DiGraph":
+    def to_networkx(self, codes: Any = None, column: str | None = None) -> nx.DiGraph:
         """The tree above ``codes`` (see :meth:`paths`), with edges from parent to child."""
         if codes is not None:
             paths = self._read_any(codes, column).paths
@@ -198,7 +196,7 @@ class Hierarchy:
         return {"kind": self.kind, **{f.name: getattr(self, f.name) for f in fields(self)}}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Hierarchy":
+    def from_state(state: dict[str, Any]) -> Hierarchy:
         kinds = {k.kind: k for k in (Hierarchy, Prefixes, Naics, Delimited, Columns, Table)}
         values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in state.items()}
         return kinds[values.pop("kind")](**values)
@@ -380,7 +378,7 @@ class Table(Hierarchy):
     def _call(self) -> tuple[str, list[str]]:
         return ".from_table", [f"<{len(self.children)} rows>"]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Table":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Table:
         # Immutable, and scikit-learn copies parameters on every clone.
         return self
 

@@ -32,7 +32,7 @@ class Matcher:
     described: Any = False
 
     @classmethod
-    def of(cls, rows: Rows) -> "Matcher":
+    def of(cls, rows: Rows) -> Matcher:
         """For the codes of training rows in memory."""
         labelled = np.bincount(rows.node, minlength=len(rows.tree)) > 0
         return cls(rows.column, rows.hierarchy, rows.spellings, rows.tree, labelled)

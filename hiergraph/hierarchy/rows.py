@@ -12,7 +12,7 @@ from hiergraph.hierarchy.text import MAX_CODES, Spelling, too_many_codes
 from hiergraph.hierarchy.tree import Tree
 
 # One number per row: an array in memory, an expression on an engine, or None for 1.
-Term = Any
+type Term = Any
 # Nodes times classes times folds. A fit holds about ten arrays of this size.
 MAX_CELLS = 200_000_000
 

@@ -30,14 +30,14 @@ class Spelling:
     dotted: bool = False
 
     @classmethod
-    def of(cls, text: pa.Array, *, numeric: bool) -> "Spelling":
+    def of(cls, text: pa.Array, *, numeric: bool) -> Spelling:
         led = text.filter(pc.starts_with(text, "0"))
         if len(led):
             led = led.filter(pc.match_substring_regex(led, r"^0\d+$"))
         dotted = bool(pc.match_substring(text, ".").true_count)
         return cls(numeric, led[0].as_py() if len(led) else None, dotted)
 
-    def join(self, other: "Spelling", column: str) -> "Spelling":
+    def join(self, other: Spelling, column: str) -> Spelling:
         """The spelling of both together, or an error if one of them has lost its zeros."""
         numeric, zero_led = self.numeric or other.numeric, self.zero_led or other.zero_led
         if numeric and zero_led:
@@ -128,7 +128,7 @@ def factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
     values = native.to_numpy() if isinstance(native.dtype, np.dtype) else native.array
     try:
         return _encode(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         # Arrow has no type for a column that mixes text and numbers.
         return pd.factorize(np.asarray(values, object), use_na_sentinel=False)
 

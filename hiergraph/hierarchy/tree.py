@@ -1,20 +1,18 @@
 """A tree of nodes held in arrays, built from codes' paths."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import networkx as nx
 
 from hiergraph.frames import Floats, Ints
 from hiergraph.hierarchy.text import EMPTY, SEPARATOR, TEXT, strings
 
-if TYPE_CHECKING:
-    import networkx as nx
-
 # One array of labels per level, top first; null below the end of a path.
-Paths = list[pa.Array]
+type Paths = list[pa.Array]
 ROOT = "(all)"
 
 
@@ -58,7 +56,7 @@ class Tree:
             above = nodes
 
     @classmethod
-    def build(cls, paths: Paths) -> tuple["Tree", Ints]:
+    def build(cls, paths: Paths) -> tuple[Tree, Ints]:
         """The tree of all ``paths``, and the node at which each ends."""
         node = np.zeros(len(paths[0]), np.int64)
         parents, labels, size = [np.array([-1])], [pa.array([""], TEXT)], 1
@@ -119,7 +117,7 @@ class Tree:
             nodes[unknown] = [self._nearest(key) for key in strings(keys.take(unknown))]
         return nodes, unknown
 
-    def union(self, other: "Tree") -> tuple["Tree", Ints, Ints]:
+    def union(self, other: Tree) -> tuple[Tree, Ints, Ints]:
         """The tree of both trees' paths, and where in it the nodes of each are."""
         both = [tree.paths() for tree in (self, other)]
         depth = max(map(len, both))
@@ -135,10 +133,8 @@ class Tree:
             level.add_to_parents(totals, totals[..., level.nodes])
         return totals
 
-    def to_networkx(self, attributes: dict[str, list[Any]] | None = None) -> "nx.DiGraph":
+    def to_networkx(self, attributes: dict[str, list[Any]] | None = None) -> nx.DiGraph:
         """Edges from parent to child. A node is named by its label, or by its path if shared."""
-        import networkx as nx
-
         labels = [ROOT, *strings(self.labels)[1:]]
         shared = np.asarray(pa.array(labels).dictionary_encode().indices)
         shared = np.bincount(shared)[shared] > 1
@@ -159,7 +155,7 @@ class Tree:
         return {"parent": self.parent, "labels": strings(self.labels)}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Tree":
+    def from_state(cls, state: dict[str, Any]) -> Tree:
         return cls(state["parent"], pa.array(state["labels"], TEXT))
 
     def _nearest(self, key: str) -> int:

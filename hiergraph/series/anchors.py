@@ -21,13 +21,13 @@ def ticks(days: np.ndarray, unit: str) -> np.ndarray:
 def first_days(ticks: np.ndarray, unit: str) -> np.ndarray:
     """The day on which each tick's period starts, be it a weekday or not."""
     months, half = np.divmod(ticks, PER_MONTH[unit])
-    return months.astype("M8[M]").astype("M8[D]") + half * (14 if unit == "SMS" else 15)
+    return months.astype("M8[M]").astype("M8[D]") + half * np.timedelta64(14 + (unit != "SMS"), "D")
 
 
 def days(ticks: np.ndarray, unit: str) -> np.ndarray:
     """The day that dates each tick."""
     at_end = unit.endswith("E")
-    edges = first_days(ticks + at_end, unit) - int(at_end)
+    edges = first_days(ticks + at_end, unit) - np.timedelta64(int(at_end), "D")
     if unit.startswith("B"):
         return np.busday_offset(edges, 0, roll="backward" if at_end else "forward")
     return edges

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
+lazy import holidays
 
 from hiergraph.series import anchors
 from hiergraph.series.clock import Clock, Frequency, read_times
@@ -284,8 +285,6 @@ def bump(first: np.ndarray, last: np.ndarray, dates: Sequence[Any], width: float
 
 
 def _public_holidays(calendar: Any, years: Sequence[int]) -> dict[str, list[Any]]:
-    import holidays
-
     if isinstance(calendar, str):
         country, _, subdivision = calendar.partition("-")
         try:

@@ -15,6 +15,7 @@ from hiergraph.series import anchors
 # change to summer time moves no date; "ns" is elapsed time; "step" counts an integer column.
 _DAYS = {"month": 365.25 / 12, "day": 1.0, "busday": 7 / 5, "ns": 1 / 86_400e9, "step": np.nan}
 _DAYS |= {unit: _DAYS["month"] / count for unit, count in anchors.PER_MONTH.items()}
+_DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _ALIASES = {
     r"B[YA]S(-\w+)?": ("BMS", 12),
     r"B[YA]E?(-\w+)?": ("BME", 12),
@@ -164,15 +165,15 @@ class Clock:
         wall = self.origin.tz_localize(None).to_datetime64()
         first = wall.astype("M8[D]")
         if self.freq.unit == "month":
-            month = wall.astype("M8[M]") + count
-            last = (month + 1).astype("M8[D]") - 1
-            days = np.minimum(month.astype("M8[D]") + (self.month_day - 1), last)
+            month = wall.astype("M8[M]") + count * _MONTH
+            last = (month + _MONTH).astype("M8[D]") - _DAY
+            days = np.minimum(month.astype("M8[D]") + (self.month_day - 1) * _DAY, last)
         elif (unit := self.freq.unit) in anchors.PER_MONTH:
             days = anchors.days(anchors.ticks(first, unit) + count, unit)
         elif unit == "busday":
             days = np.busday_offset(first, count, roll="forward")
         else:
-            days = first + count
+            days = first + count * _DAY
         return pd.DatetimeIndex(days + (wall - first)).tz_localize(
             self.origin.tz, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward"
         )

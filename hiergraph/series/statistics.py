@@ -19,7 +19,7 @@ BOOKKEEPING = ("steps_since_demand", "length", "n_undefined")
 _BLOCK_VALUES = 200_000
 # Fast FFT sizes. The width follows from a history's own length, so its spectrum does too.
 _WIDTHS = np.r_[16, 32, np.outer(2 ** np.arange(3, 25), [8, 9, 10, 12, 15]).ravel()]
-Named = Iterator[tuple[str, Floats]]
+type Named = Iterator[tuple[str, Floats]]
 
 
 def level_names(seasons: Seasons) -> list[str]:

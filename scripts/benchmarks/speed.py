@@ -13,7 +13,7 @@ import torch
 from reporting import RESULTS, machine, markdown
 from sklearn.preprocessing import QuantileTransformer, TargetEncoder
 from timing import LOANS, SIZES, long_tailed, ours, side_by_side
-from torch_geometric.nn import DeepGraphInfomax, SAGEConv
+from torch_geometric.nn import DeepGraphInfomax, Linear, MeanAggregation
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
 from hiergraph.datasets import simulate_loans
@@ -73,15 +73,16 @@ def stock_infomax(features: pd.DataFrame, codes: pd.Series) -> None:
     """The same model, as PyTorch Geometric's examples train it: all messages in every epoch."""
     x = torch.tensor(QuantileTransformer().fit_transform(features), dtype=torch.float32)
     index, distinct = pd.factorize(codes)
-    edges, size = torch.tensor(np.stack([np.arange(len(x)), index])), (len(x), len(distinct))
+    row, code = torch.arange(len(x)), torch.tensor(index)
 
     class Encoder(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.conv = SAGEConv((x.shape[1], 1), 8, root_weight=False)
+            # The parts of SAGEConv, whose constructor fails on Python 3.15.
+            self.aggregate, self.linear = MeanAggregation(), Linear(x.shape[1], 8)
 
         def forward(self, x):
-            return self.conv((x, None), edges, size=size).tanh()
+            return self.linear(self.aggregate(x[row], code, dim_size=len(distinct))).tanh()
 
     model = DeepGraphInfomax(
         8, Encoder(), lambda z, _: z.mean(0).sigmoid(), lambda x: x[torch.randperm(len(x))]

@@ -93,7 +93,7 @@ def test_interrupt_at_the_last_output_leaves_none(sales, run, tmp_path, monkeypa
         if len(table):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("hiergraph.datasets.write_table", interrupted)
+    monkeypatch.setattr("hiergraph.cli.forecast.write_table", interrupted)
     assert run("sales.csv", *NAMES, "--out", "f.csv", "--save", "model")[0] == 130
     assert [file.name for file in tmp_path.iterdir()] == ["sales.csv"]
 

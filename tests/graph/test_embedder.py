@@ -48,7 +48,7 @@ def test_the_fast_path_equals_message_passing(embedder):
     graph.validate()
     weights = embedder.to_state()["weights"]
     encoder = infomax.CodeEncoder(*weights["weight"].shape[::-1]).double()
-    encoder.conv.lin_l.load_state_dict({k: torch.tensor(weights[k]) for k in ("weight", "bias")})
+    encoder.linear.load_state_dict({k: torch.tensor(weights[k]) for k in ("weight", "bias")})
     expected = embedder.embed(features, codes).loc[graph["code"].label]
     np.testing.assert_allclose(encoder.pass_messages(graph).detach(), expected, atol=1e-10)
 
