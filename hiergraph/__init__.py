@@ -1,9 +1,9 @@
 """Features for columns with thousands of codes that hold up on rare and new codes."""
 
 # Each name is imported on first use, so that no program pays for libraries it does not need.
-lazy from hiergraph.blend.correlation import CorrelationEncoder
-lazy from hiergraph.blend.encoder import BlendEncoder
-lazy from hiergraph.entity.embedder import EntityEmbedder
+lazy from hiergraph.encoders.blend import BlendEncoder
+lazy from hiergraph.encoders.correlation import CorrelationEncoder
+lazy from hiergraph.encoders.entity import EntityEmbedder
 lazy from hiergraph.evaluation.run import evaluate
 lazy from hiergraph.forecast.forecaster import Forecaster
 lazy from hiergraph.graph.embedder import GraphEmbedder

@@ -3,8 +3,8 @@
 from os import PathLike
 from typing import Any
 
-from hiergraph import storage
-lazy from hiergraph.blend.saving import from_state
+from hiergraph.core import storage
+lazy from hiergraph.encoders.saving import from_state
 lazy from hiergraph.forecast.forecaster import Forecaster
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid

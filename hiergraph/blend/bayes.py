@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from hiergraph.frames import Floats
+from hiergraph.core.frames import Floats
 from hiergraph.hierarchy import Tree
 
 # Keeps the passes accurate when a code fixes its target exactly, and the noise tends to zero.

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import logit
 
 from hiergraph.blend.labels import Labels
-from hiergraph.frames import Floats
+from hiergraph.core.frames import Floats
 from hiergraph.hierarchy.rows import Term
 
 type Sums = dict[str, Floats]

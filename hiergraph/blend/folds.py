@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.frames import Eager, Ints, Lazy, examples, names_of, paired, require
+from hiergraph.core.frames import Eager, Ints, Lazy, examples, names_of, paired, require
 from hiergraph.hierarchy.rows import Folds, collected
 
 type Splits = list[tuple[Ints, Ints]]

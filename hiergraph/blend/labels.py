@@ -7,8 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from hiergraph.blend.target import MAX_CLASSES, Target, plain_number, read_target
-from hiergraph.frames import Eager, Lazy, bad_rows, is_text, numbers, paired, require
+from hiergraph.core.frames import Eager, Lazy, bad_rows, is_text, numbers, paired, require
+from hiergraph.core.target import MAX_CLASSES, Target, plain_number, read_target
 from hiergraph.hierarchy.rows import Term, collected
 
 _PEEK = 10_000

@@ -8,8 +8,8 @@ import numpy as np
 
 from hiergraph.blend.families import FAMILIES, Family, Sums
 from hiergraph.blend.labels import Labels
-from hiergraph.blend.target import Target
-from hiergraph.frames import Floats, Ints
+from hiergraph.core.frames import Floats, Ints
+from hiergraph.core.target import Target
 from hiergraph.hierarchy import Tree
 from hiergraph.hierarchy.rows import Folds, Rows, Term
 

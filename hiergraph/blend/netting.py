@@ -12,10 +12,10 @@ from hiergraph.blend.families import FAMILIES
 from hiergraph.blend.labels import Labels
 from hiergraph.blend.ledger import Ledger
 from hiergraph.blend.rules import Rule
-from hiergraph.frames import Eager, Floats, float_column, is_number, typed
+from hiergraph.core.frames import Eager, Floats, float_column, is_number, typed
+from hiergraph.core.predictors import determines, sampling_step
 from hiergraph.hierarchy.rows import Rows
 from hiergraph.hierarchy.text import factorize
-from hiergraph.predictors import determines, sampling_step
 
 _BINS = 64
 _TREES = {"max_depth": 4, "eta": 0.2, "min_child_weight": 20, "max_bin": _BINS}

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from hiergraph.blend import bayes
 from hiergraph.blend.ledger import Ledger
-from hiergraph.frames import Floats
+from hiergraph.core.frames import Floats
 from hiergraph.hierarchy import Tree
 
 BLENDS = ("bayes", "sigmoid", "m-estimate")

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from hiergraph.blend.encoding import Encoding, Recipe
 from hiergraph.blend.folds import Splits
 from hiergraph.blend.labels import Labels
 from hiergraph.blend.ledger import Ledger
 from hiergraph.blend.netting import fit_offsets
-from hiergraph.frames import Floats, Ints
+from hiergraph.core.frames import Floats, Ints
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.matching import check_hierarchy
 from hiergraph.hierarchy.rows import Folds, Rows
+from hiergraph.serving.encoding import Encoding, Recipe
 
 # A code with more of the rows than this is no example of a new code.
 _LARGEST_HIDDEN = 0.05

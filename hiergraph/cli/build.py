@@ -8,7 +8,7 @@ import typer
 from hiergraph.cli import options
 from hiergraph.cli.config import load_table, read_settings
 from hiergraph.cli.console import note, say
-from hiergraph.outputs import TABLES, staged_folder
+from hiergraph.core.outputs import TABLES, staged_folder
 lazy from hiergraph.datasets import write_table
 lazy from hiergraph.evaluation.learning import learn_pyramid
 

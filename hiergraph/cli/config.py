@@ -11,7 +11,7 @@ lazy import pandas as pd
 
 from hiergraph.cli import options
 lazy from hiergraph.datasets import TableFile, load_sba, read_titles
-lazy from hiergraph.datasets.code_spec import CodeSpec
+lazy from hiergraph.io.code_spec import CodeSpec
 
 _KEYS: dict[str, type] = {
     **dict.fromkeys(["loader", "target", "code", "task", "titles", "decimal", "encoding"], str),

@@ -5,7 +5,7 @@ from pathlib import Path
 from hiergraph.cli import options
 from hiergraph.cli.console import progress, say
 from hiergraph.cli.evaluate import report_on
-from hiergraph.outputs import staged_folder
+from hiergraph.core.outputs import staged_folder
 lazy from hiergraph import Hierarchy, evaluate
 lazy from hiergraph.datasets import simulate_loans, write_table
 

@@ -8,12 +8,12 @@ import typer
 
 from hiergraph.cli import options
 from hiergraph.cli.console import note, say
-from hiergraph.outputs import staged_file
+from hiergraph.core.outputs import staged_file
 lazy from hiergraph import BlendEncoder, GraphEmbedder, load
-lazy from hiergraph.cli.applying import apply_file
-lazy from hiergraph.cli.fitting import fit_file
+lazy from hiergraph.core.frames import examples
 lazy from hiergraph.datasets import TableFile, write_table
-lazy from hiergraph.frames import examples
+lazy from hiergraph.jobs.applying import apply_file
+lazy from hiergraph.jobs.fitting import fit_file
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 

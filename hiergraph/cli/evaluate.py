@@ -8,7 +8,7 @@ import typer
 from hiergraph.cli import options
 from hiergraph.cli.config import load_table, read_settings
 from hiergraph.cli.console import note, progress, say
-from hiergraph.outputs import staged_folder
+from hiergraph.core.outputs import staged_folder
 lazy from hiergraph import evaluation
 lazy from hiergraph.evaluation import Evaluation
 

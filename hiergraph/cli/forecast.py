@@ -21,7 +21,7 @@ from hiergraph.cli.options import (
     parse_code,
     split_names,
 )
-from hiergraph.outputs import staged_file
+from hiergraph.core.outputs import staged_file
 lazy from hiergraph.datasets import TableFile, write_table
 lazy from hiergraph.forecast.forecaster import Forecaster
 lazy from hiergraph.series.calendar import CalendarEncoder

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from hiergraph.outputs import TABLES
-lazy from hiergraph.datasets.code_spec import CodeSpec
+from hiergraph.core.outputs import TABLES
+lazy from hiergraph.io.code_spec import CodeSpec
 
 CODE_HELP = """A column of codes and its hierarchy, as one of:
 

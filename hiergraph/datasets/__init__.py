@@ -1,11 +1,11 @@
 """Tables in and out: the file reader and writer, the SBA loan file, and simulated loans."""
 
-from hiergraph.datasets.names import match_column
-from hiergraph.datasets.reading import TableFile, read_table
 from hiergraph.datasets.sba import load_sba
 from hiergraph.datasets.simulation import SimulatedLoans, simulate_loans
-from hiergraph.datasets.titles import read_titles
-from hiergraph.datasets.writing import write_table
+from hiergraph.io.names import match_column
+from hiergraph.io.reading import TableFile, read_table
+from hiergraph.io.titles import read_titles
+from hiergraph.io.writing import write_table
 
 __all__ = [
     "SimulatedLoans",

@@ -4,7 +4,7 @@ from os import PathLike
 
 import pandas as pd
 
-from hiergraph.datasets.reading import TableFile
+from hiergraph.io.reading import TableFile
 
 _TEXT = ("NAICS", "MIS_Status", "LowDoc", "ApprovalFY")
 _NUMBERS = ("NoEmp", "CreateJob", "DisbursementGross", "NewExist", "UrbanRural", "FranchiseCode")

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from hiergraph.datasets.cells import MISSING
-from hiergraph.frames import examples
+from hiergraph.core.frames import examples
+from hiergraph.io.cells import MISSING
 
 
 @contextmanager

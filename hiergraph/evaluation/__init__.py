@@ -1,12 +1,12 @@
 """Does a code, and its hierarchy, help a model on seen, rare and unseen codes?"""
 
-from hiergraph.evaluation.code_map import CodeMap
+from hiergraph.core.losses import gain, row_loss
+from hiergraph.core.predictors import one_hot
 from hiergraph.evaluation.protocol import Trees, pooled_loss
 from hiergraph.evaluation.result import Evaluation
 from hiergraph.evaluation.run import evaluate
 from hiergraph.evaluation.splits import Split, code_folds
-from hiergraph.losses import gain, row_loss
-from hiergraph.predictors import one_hot
+from hiergraph.graph.code_map import CodeMap
 
 __all__ = [
     "CodeMap",

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from hiergraph.core.screening import choose_predictors, read_levels
 from hiergraph.datasets import match_column
-from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.problem import Problem, spelt_titles, without_ancestors
+from hiergraph.graph.code_map import CodeMap
 from hiergraph.graph.pyramid import KMeansPyramid
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.screening import choose_predictors, read_levels
 
 
 def learn_pyramid(

@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
-from hiergraph.blend.encoder import BlendEncoder
+from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.evaluation.problem import Problem, without_ancestors
 from hiergraph.evaluation.scores import BASELINE
 from hiergraph.evaluation.splits import Split

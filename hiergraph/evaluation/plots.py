@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from hiergraph.evaluation.code_map import PALETTE, CodeMap, shortened
 from hiergraph.evaluation.explain import Dependence
 from hiergraph.evaluation.scores import BASELINE
+from hiergraph.graph.code_map import PALETTE, CodeMap, shortened
 lazy from hiergraph.evaluation.result import Evaluation
 
 _COLOURS = {"seen": "#1f5fa8", "rare": "#2a9d8f", "unseen": "#e07b22"}

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hiergraph.blend.target import Target
+from hiergraph.core.frames import Ints, as_list, eager, examples, typed_table
+from hiergraph.core.screening import Choice, Outcome, choose_predictors, row_levels
+from hiergraph.core.target import Target
 from hiergraph.datasets import match_column
-from hiergraph.evaluation.code_map import TOP_LEVEL
-from hiergraph.frames import Ints, as_list, eager, examples, typed_table
+from hiergraph.graph.code_map import TOP_LEVEL
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.text import TEXT, loose
-from hiergraph.screening import Choice, Outcome, choose_predictors, row_levels
 
 MOST_CLASSES = 50
 _FEWEST_ROWS = 30

@@ -12,9 +12,9 @@ import pandas as pd
 import xgboost as xgb
 
 from hiergraph.blend.families import FAMILIES
+from hiergraph.core.frames import Ints
+from hiergraph.core.losses import row_loss
 from hiergraph.evaluation.splits import Split
-from hiergraph.frames import Ints
-from hiergraph.losses import row_loss
 
 _TREES = {"max_depth": 4, "eta": 0.05, "min_child_weight": 20, "subsample": 0.8}
 _ROUNDS = 200

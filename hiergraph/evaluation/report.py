@@ -8,9 +8,9 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from hiergraph.evaluation.code_map import TOP_LEVEL, shortened
+from hiergraph.core.losses import LOSSES
 from hiergraph.evaluation.scores import BASELINE, Estimate
-from hiergraph.losses import LOSSES
+from hiergraph.graph.code_map import TOP_LEVEL, shortened
 lazy from hiergraph.evaluation.result import Evaluation
 
 _MOST_NODES = 5000

@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hiergraph.core.outputs import staged_folder
 from hiergraph.datasets import write_table
 from hiergraph.evaluation import plots, report
-from hiergraph.evaluation.code_map import CodeMap
 from hiergraph.evaluation.explain import Dependence
 from hiergraph.evaluation.methods import Method
 from hiergraph.evaluation.problem import Problem
 from hiergraph.evaluation.published import beside_published, markdown
 from hiergraph.evaluation.scores import Scores
 from hiergraph.evaluation.verdict import Verdict
-from hiergraph.outputs import staged_folder
+from hiergraph.graph.code_map import CodeMap
 
 
 @dataclass(repr=False, eq=False)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from hiergraph.blend.encoder import BlendEncoder
-from hiergraph.evaluation.code_map import CodeMap
+from hiergraph.core.predictors import one_hot
+from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.evaluation.explain import Dependence, dependence
 from hiergraph.evaluation.methods import Fold, Method, default_methods, pyramid_sizes, study_methods
 from hiergraph.evaluation.problem import Problem
@@ -19,10 +19,10 @@ from hiergraph.evaluation.result import Evaluation
 from hiergraph.evaluation.scores import HeldOut, Scores
 from hiergraph.evaluation.splits import Split, code_folds
 from hiergraph.evaluation.verdict import judge
+from hiergraph.graph.code_map import CodeMap
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.predictors import one_hot
-lazy from hiergraph.entity.network import NetworkModel
+lazy from hiergraph.encoders.network import NetworkModel
 
 type Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 # The study's split is repeated until the repeats together span this many rows.

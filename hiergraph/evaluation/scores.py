@@ -13,8 +13,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from sklearn.metrics import average_precision_score
 
-from hiergraph.frames import Floats, Ints
-from hiergraph.losses import LOSSES, gain, row_loss
+from hiergraph.core.frames import Floats, Ints
+from hiergraph.core.losses import LOSSES, gain, row_loss
 
 BASELINE = "no code"
 SPLITS = ("seen", "rare", "unseen")

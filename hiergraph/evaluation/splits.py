@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hiergraph.frames import Ints
+from hiergraph.core.frames import Ints
 
 
 class Split(NamedTuple):

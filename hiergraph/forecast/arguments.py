@@ -7,15 +7,15 @@ from typing import Any
 
 from pandas.api.types import is_list_like
 
+from hiergraph.core.frames import as_list
+from hiergraph.core.storage import State
 from hiergraph.forecast.dates import calendar_arguments
 from hiergraph.forecast.embedding import SIZE_RULES
 from hiergraph.forecast.layout import DATE_PARTS
-from hiergraph.frames import as_list
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.series.calendar import CalendarEncoder
 from hiergraph.series.categories import TreeSource, as_hierarchy
 from hiergraph.series.clock import Frequency
-from hiergraph.storage import State
 
 MAX_STEPS_AHEAD = 10_000
 

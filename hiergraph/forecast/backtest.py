@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from hiergraph.core.frames import examples
 from hiergraph.forecast.layout import season_lengths
 from hiergraph.forecast.metrics import naive_errors, score, seasonal_naive
-from hiergraph.frames import examples
 from hiergraph.series.categories import as_hierarchy
 from hiergraph.series.clock import show
 from hiergraph.series.ids import join_static

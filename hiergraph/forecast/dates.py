@@ -8,11 +8,11 @@ import pandas as pd
 from pandas.api.types import is_list_like
 from sklearn.base import clone
 
+from hiergraph.core.frames import Eager
+from hiergraph.core.storage import State
 from hiergraph.forecast.layout import DATE_PARTS, learnable_cycles
-from hiergraph.frames import Eager
 from hiergraph.series.calendar import CalendarEncoder
 from hiergraph.series.clock import Frequency
-from hiergraph.storage import State
 
 
 @dataclass(frozen=True)

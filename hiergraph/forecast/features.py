@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
+from hiergraph.core.frames import Eager, examples, float_column, is_number, is_text, typed
+from hiergraph.core.storage import State
 from hiergraph.forecast.windows import Inputs
-from hiergraph.frames import Eager, examples, float_column, is_number, is_text, typed
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.text import Spelling
 from hiergraph.hierarchy.tree import path_keys
-from hiergraph.storage import State
 
 
 @dataclass(frozen=True)

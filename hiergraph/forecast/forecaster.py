@@ -13,8 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 lazy from matplotlib.figure import Figure
 
-from hiergraph import storage
-from hiergraph.devices import choose_device, seeded
+from hiergraph.core import storage
+from hiergraph.core.devices import choose_device, seeded
+from hiergraph.core.frames import Eager, as_list, examples, generator
 from hiergraph.forecast.arguments import (
     arguments_from_state,
     arguments_to_state,
@@ -30,7 +31,6 @@ from hiergraph.forecast.layout import Layout, season_lengths
 from hiergraph.forecast.model import Model
 from hiergraph.forecast.training import Trainer
 from hiergraph.forecast.windows import Inputs
-from hiergraph.frames import Eager, as_list, examples, generator
 from hiergraph.series.categories import TreeSource, as_hierarchy
 from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hiergraph.core.frames import Eager, examples
+from hiergraph.core.storage import State
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.windows import Inputs, Windows
-from hiergraph.frames import Eager, examples
 from hiergraph.series.clock import Clock, Frequency, read_times, show
 from hiergraph.series.ids import IdType, locate_ids, plain_ids
-from hiergraph.storage import State
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hiergraph.devices import seeded
+from hiergraph.core.devices import seeded
+from hiergraph.core.storage import State
 from hiergraph.forecast.dates import Dates
 from hiergraph.forecast.embedding import TreeEmbedding
 from hiergraph.forecast.features import Features
@@ -16,7 +17,6 @@ from hiergraph.forecast.history import History
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.networks import GRUNetwork, Head, Network, Reader, TransformerNetwork
 from hiergraph.forecast.windows import Inputs, Windows
-from hiergraph.storage import State
 
 _SERIES_AT_ONCE = 1024
 

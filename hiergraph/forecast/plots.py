@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from hiergraph.evaluation.code_map import PALETTE, TOP_LEVEL, CodeMap
+from hiergraph.core.frames import Eager, as_list, examples
 from hiergraph.forecast.history import History
 from hiergraph.forecast.model import Model
-from hiergraph.frames import Eager, as_list, examples
+from hiergraph.graph.code_map import PALETTE, TOP_LEVEL, CodeMap
 from hiergraph.series.ids import match_ids, read_ids
 from hiergraph.series.panel import Panel
 

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 lazy from torch_geometric.data import HeteroData
 
-from hiergraph.frames import (
+from hiergraph.core.frames import (
     Eager,
     Floats,
     Lazy,
@@ -27,13 +27,13 @@ from hiergraph.frames import (
     require,
     wrap,
 )
+from hiergraph.core.predictors import named_predictors, usable_predictors
+from hiergraph.core.storage import State
 from hiergraph.graph.features import NO_LAZY_WEIGHTS, Flagged, Ranked, fit_scalers
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.codes import code_frame
 from hiergraph.hierarchy.rows import Rows, Term, group_rows
 from hiergraph.hierarchy.text import Spelling, strings
-from hiergraph.predictors import named_predictors, usable_predictors
-from hiergraph.storage import State
 lazy from hiergraph.graph.infomax import bipartite_graph, train
 
 

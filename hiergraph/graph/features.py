@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.frames import Eager, Floats, Lazy, as_number, float_column, is_number, typed
+from hiergraph.core.frames import Eager, Floats, Lazy, as_number, float_column, is_number, typed
 from hiergraph.hierarchy.rows import Term, collected
 from hiergraph.hierarchy.text import SPACES, factorize
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from hiergraph.devices import choose_device, seeded
-from hiergraph.frames import Floats, Ints
+from hiergraph.core.devices import choose_device, seeded
+from hiergraph.core.frames import Floats, Ints
 
 with warnings.catch_warnings():
     # PyTorch Geometric scripts two classes of its pooling layers as it loads. Neither is used here.

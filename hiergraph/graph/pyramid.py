@@ -14,12 +14,12 @@ from threadpoolctl import ThreadpoolController
 lazy from sklearn.cluster import AgglomerativeClustering, KMeans
 lazy from sklearn.metrics import pairwise_distances, pairwise_distances_argmin, silhouette_score
 
-from hiergraph.frames import Floats, Ints, as_list, eager, examples, generator
+from hiergraph.core.frames import Floats, Ints, as_list, eager, examples, generator
+from hiergraph.core.storage import State
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.codes import code_frame
 from hiergraph.hierarchy.kinds import Table
-from hiergraph.storage import State
 
 _LADDER_STEP, _LADDER_TOP = 4, 1024
 _SILHOUETTE_SAMPLE = 2000

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hiergraph.frames import Ints
+from hiergraph.core.frames import Ints
 from hiergraph.hierarchy.text import Spelling
 from hiergraph.hierarchy.tree import Paths
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 lazy import networkx as nx
 
-from hiergraph.frames import Eager, examples, require
+from hiergraph.core.frames import Eager, examples, require
 from hiergraph.hierarchy.text import (
     TEXT,
     distinct_text,

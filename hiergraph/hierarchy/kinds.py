@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 lazy import networkx as nx
 
-from hiergraph.frames import Eager, as_list, eager, require
+from hiergraph.core.frames import Eager, as_list, eager, require
 from hiergraph.hierarchy.codes import Codes, code_frame, distinct_rows
 from hiergraph.hierarchy.edges import (
     MAX_DEPTH,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from hiergraph.frames import Eager, Floats, Ints, examples
+from hiergraph.core.frames import Eager, Floats, Ints, examples
 from hiergraph.hierarchy import Codes, Hierarchy, Tree
 from hiergraph.hierarchy.rows import Rows
 from hiergraph.hierarchy.text import EMPTY, SEPARATOR, Spelling, loose, strings

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from hiergraph.frames import Eager, Floats, Ints, Lazy
+from hiergraph.core.frames import Eager, Floats, Ints, Lazy
 from hiergraph.hierarchy.kinds import Hierarchy
 from hiergraph.hierarchy.text import MAX_CODES, Spelling, too_many_codes
 from hiergraph.hierarchy.tree import Tree

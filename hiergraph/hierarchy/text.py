@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hiergraph.frames import Ints, examples
+from hiergraph.core.frames import Ints, examples
 
 TEXT = pa.large_string()
 NULL = pa.scalar(None, TEXT)

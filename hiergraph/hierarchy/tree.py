@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 lazy import networkx as nx
 
-from hiergraph.frames import Floats, Ints
+from hiergraph.core.frames import Floats, Ints
 from hiergraph.hierarchy.text import EMPTY, SEPARATOR, TEXT, strings
 
 # One array of labels per level, top first; null below the end of a path.

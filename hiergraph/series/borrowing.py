@@ -3,7 +3,7 @@
 import numpy as np
 
 from hiergraph.blend.rules import shrink
-from hiergraph.frames import Floats, Ints
+from hiergraph.core.frames import Floats, Ints
 from hiergraph.hierarchy import Tree
 from hiergraph.series.seasons import Seasons
 from hiergraph.series.statistics import BOOKKEEPING, level_names, names

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.frames import Eager, Ints, examples
+from hiergraph.core.frames import Eager, Ints, examples
 from hiergraph.hierarchy.text import SPACES, Spelling, distinct_text
 from hiergraph.series.tables import read_frame
 

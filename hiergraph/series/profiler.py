@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hiergraph.frames import Eager, Floats, Ints
+from hiergraph.core.frames import Eager, Floats, Ints
 from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.series import statistics

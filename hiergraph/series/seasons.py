@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hiergraph.frames import Floats, Ints
+from hiergraph.core.frames import Floats, Ints
 from hiergraph.series.clock import Frequency
 
 # Cycle: its mean length in days, and the most slots it is cut into. A slot of a quarter or a

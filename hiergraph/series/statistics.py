@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.fft
 
-from hiergraph.frames import Floats, Ints
+from hiergraph.core.frames import Floats, Ints
 from hiergraph.series.seasons import SEASONS, Seasons, split_variance
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q90": 0.9, "q95": 0.95}

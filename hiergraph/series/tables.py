@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.frames import Eager, examples
+from hiergraph.core.frames import Eager, examples
 
 
 def read_frame(frame: Any, columns: Sequence[str], what: str = "The panel") -> nw.DataFrame:

@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from reporting import RESULTS, machine, markdown
 
+from hiergraph.core.outputs import staged_file, staged_folder
 from hiergraph.datasets import simulate_loans, write_table
-from hiergraph.outputs import staged_file, staged_folder
 
 DATA = Path(os.environ["HIERGRAPH_DATA"])
 SAMPLE = DATA / "raw" / "SBAnational_sample.csv"

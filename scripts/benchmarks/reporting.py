@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from hiergraph.outputs import staged_file
+from hiergraph.core.outputs import staged_file
 
 RESULTS = Path(__file__).parents[2] / "results"
 

@@ -9,8 +9,8 @@ from openpyxl import load_workbook
 
 import hiergraph
 from hiergraph import BlendEncoder, Hierarchy
-from hiergraph.cli import applying, fitting
 from hiergraph.datasets import simulate_loans, write_table
+from hiergraph.jobs import applying, fitting
 
 loans = simulate_loans(1500, 60).loans
 FIT = "fit train.csv --target Default --code naics:naics --out model"

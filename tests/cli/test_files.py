@@ -14,7 +14,8 @@ import pandas as pd
 import pytest
 from openpyxl import load_workbook
 
-from hiergraph import BlendEncoder, outputs
+from hiergraph import BlendEncoder
+from hiergraph.core import outputs
 from hiergraph.datasets import read_table, write_table
 
 CODES = ["010121", "NA", "None", "O'Brien", "<b>x</b>", "=1+1", "$a_b$", "10121"]

@@ -9,8 +9,9 @@ import pytest
 from openpyxl import Workbook
 
 import hiergraph
-from hiergraph.cli import fitting
-from hiergraph.datasets import TableFile, delimited, read_table
+from hiergraph.datasets import TableFile, read_table
+from hiergraph.io import delimited
+from hiergraph.jobs import fitting
 
 ROWS = pd.DataFrame({"code": ["a", "b"] * 10, "amount": np.arange(20) % 3 + 1.5, "y": [1, 0] * 10})
 TEXT = ROWS.to_csv(index=False)

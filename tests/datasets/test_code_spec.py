@@ -1,7 +1,7 @@
 import pytest
 
 from hiergraph import Hierarchy
-from hiergraph.datasets.code_spec import CodeSpec
+from hiergraph.io.code_spec import CodeSpec
 
 COLUMNS = ["Code", "dept", "class", "a:b"]
 

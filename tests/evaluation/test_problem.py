@@ -4,11 +4,11 @@ import polars as pl
 import pytest
 
 from hiergraph import Hierarchy
+from hiergraph.core.predictors import one_hot
+from hiergraph.core.screening import Outcome, leak
 from hiergraph.datasets import read_table, simulate_loans
 from hiergraph.evaluation.learning import learn_pyramid
 from hiergraph.evaluation.problem import Problem
-from hiergraph.predictors import one_hot
-from hiergraph.screening import Outcome, leak
 
 SIMULATED = simulate_loans(3000, 120)
 LOANS = SIMULATED.loans

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves
 
-from hiergraph.devices import seeded
+from hiergraph.core.devices import seeded
 from hiergraph.forecast.embedding import TreeEmbedding, embedding_size
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.training import Trainer, forecast_loss

@@ -1,0 +1,1 @@
+"""What every part shares: frames and columns, the target, predictors, and saved files."""

@@ -1,0 +1,111 @@
+"""What kind of target ``y`` is, and its classes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiergraph.core.frames import Floats, examples, numbers
+
+TASKS = ("auto", "binary", "multiclass", "regression", "count")
+MAX_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Target:
+    """A task, and the sorted values of ``y``: its classes, or None for more than two numbers."""
+
+    task: str
+    values: tuple[Any, ...] | None
+
+    @classmethod
+    def settle(cls, task: str, values: Iterable[Any] | None) -> Target:
+        """The target whose distinct values these are; None stands for many numbers."""
+        if task not in TASKS:
+            raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
+        found = None if values is None else tuple(sorted(set(values)))
+        text = bool(found and isinstance(found[0], str))
+        if task == "auto" and found:
+            two = len(found) == 2 or found in ((0,), (1,))
+            task = "binary" if two else "multiclass" if text else "regression"
+            if task == "multiclass":
+                _check_distinct(found)
+        if task in ("auto", "regression", "count"):
+            few = found if found and len(found) <= 2 else None
+            return cls("regression" if task == "auto" else task, few)
+        limit = 2 if task == "binary" else MAX_CLASSES
+        if found is None or len(found) > limit:
+            shown = f" ({examples(found)})" if found else ""
+            raise ValueError(
+                f"y has more than {limit} distinct values{shown}, the limit of a {task} target. "
+                "Merge some classes, or pass numbers with task='regression'."
+            )
+        return cls(task, found)
+
+    def join(self, other: Target, task: str) -> Target:
+        """The target of both sets of rows together."""
+        if self.values is None or other.values is None:
+            values = None
+        else:
+            values = (*self.values, *other.values)
+        if len({isinstance((t.values or [0])[0], str) for t in (self, other)}) > 1:
+            raise ValueError("y is text in some rows and numbers in others. Use one or the other.")
+        return Target.settle(task, values)
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The classes that get an output: the positive one, all of them, or none for numbers."""
+        if self.values is None or self.task in ("regression", "count"):
+            return ()
+        if self.task == "multiclass":
+            return self.values
+        return (1,) if self.values == (0,) else self.values[-1:]
+
+    @property
+    def suffixes(self) -> list[str]:
+        """What each output adds to its code column's name."""
+        return [f"_{c}" for c in self.classes] if self.task == "multiclass" else [""]
+
+
+def read_target(values: Any, task: str, weight: Floats | None) -> tuple[Target, Any]:
+    """The target, and ``y`` as an array of numbers or, for text, a categorical."""
+    kind = pd.api.types.infer_dtype(values) if values.dtype.kind not in "biuf" else "number"
+    if kind == "categorical":
+        kind = values.categories.inferred_type
+    if kind == "string" and task not in ("regression", "count"):
+        y = pd.Categorical(values)
+        blank = [label for label in y.categories if not label.strip()]
+        if missing := int((y.isna() | y.isin(blank)).sum()):
+            raise ValueError(f"y is missing in {missing} row(s). Correct or drop those rows.")
+        return Target.settle(task, (y if weight is None else y[weight > 0]).unique().tolist()), y
+    exact = isinstance(values, np.ndarray) and values.dtype.kind in "biu"
+    if exact and not (task == "count" and values.min() < 0):
+        y = values
+    else:
+        y = numbers(values, "y", nonnegative=task == "count")
+    counted = y if weight is None else y[weight > 0]
+    if task == "multiclass":
+        found = pd.unique(counted).tolist()
+    else:
+        low, high = counted.min(), counted.max()
+        few = (exact and int(high) - int(low) <= 1) or ((counted == low) | (counted == high)).all()
+        found = [low.item(), high.item()] if few else None
+    return Target.settle(task, None if found is None else map(plain_number, found)), y
+
+
+def _check_distinct(labels: tuple[str, ...]) -> None:
+    """Refuse labels that are several classes only because some are written oddly."""
+    bare = ["".join(label.split()).casefold() for label in labels]
+    if len(set(bare)) < len(bare):
+        odd = pd.Series(labels)[pd.Index(bare).duplicated(keep=False)]
+        raise ValueError(
+            f"y has labels that differ only in case or spaces: {examples(odd)}. Write them alike "
+            "or, if each is a class, give the task as multiclass."
+        )
+
+
+def plain_number(value: Any) -> Any:
+    """``3.0`` as ``3``, so that a class has one name however its column was typed."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,1 @@
+"""The scikit-learn transformers that turn codes into numbers."""

@@ -1,0 +1,261 @@
+"""`CorrelationEncoder`: the numbers for categories that correlate best with a target."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+lazy from scipy.optimize import dual_annealing
+
+from hiergraph.blend import folds
+from hiergraph.blend.rules import shrink
+from hiergraph.core.columns import ColumnLayout
+from hiergraph.core.frames import (
+    Eager,
+    Floats,
+    column_names,
+    eager,
+    generator,
+    has_names,
+    is_text,
+    numbers,
+    paired,
+    with_floats,
+    wrap,
+)
+from hiergraph.core.target import read_target
+from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.matching import Matcher
+from hiergraph.hierarchy.rows import Folds, Rows, group_rows
+
+SOLVERS = ("exact", "annealing")
+# Each annealing step tries every category in turn, and each try costs one pass over them.
+MAX_ANNEALED = 1000
+
+
+class CorrelationEncoder(TransformerMixin, BaseEstimator):
+    """Give each category the value in [0, 1] that maximises Pearson's correlation with ``y``.
+
+    By the Cauchy–Schwarz inequality, no function of the category correlates better with the
+    target than its mean, so the optimum is the category means rescaled to [0, 1]. The sign is
+    chosen positive. An unseen category gets the overall mean on that scale; blanks are a category.
+
+    Use :meth:`fit_transform` for the training rows. Means are not shrunk: for rare categories or
+    a hierarchy, use :class:`BlendEncoder`.
+
+    Parameters
+    ----------
+    columns : list of names or positions, optional
+        By default the text and categorical columns, or all if there are none. Others pass through.
+    solver : {"exact", "annealing"}
+        The closed form, or a search for the same optimum by SciPy's dual annealing.
+    balanced : bool
+        Weigh every category equally, whatever its rows. The best values stay the same; this
+        changes ``correlations_`` and what an unseen category gets.
+    cv : int, str or splitter
+        As in :class:`BlendEncoder`.
+    max_iter : int
+        Annealing steps.
+    random_state : int or None
+        Seeds the folds and the annealing.
+
+    Attributes
+    ----------
+    encodings_ : dict of dict
+        The value of each category, by column.
+    correlations_ : dict of float
+        The correlation reached on the training rows, by column. New rows will give less.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> shipments = pd.DataFrame({"mode": ["sea", "road", "air", "air"]})
+    >>> CorrelationEncoder().fit(shipments, [1, 3, 8, 10]).encodings_
+    {'mode': {'sea': 0.0, 'road': 0.25, 'air': 1.0}}
+    """
+
+    def __init__(
+        self,
+        columns: Any = None,
+        *,
+        solver: str = "exact",
+        balanced: bool = False,
+        cv: Any = 5,
+        max_iter: int = 1000,
+        random_state: int | None = 0,
+    ) -> None:
+        self.columns = columns
+        self.solver = solver
+        self.balanced = balanced
+        self.cv = cv
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from all rows. ``y`` is numbers or two labels; weights are frequencies."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> Any:
+        """Fit, and encode each row from the other folds' rows, which hold none of its group.
+
+        All folds share the two ends of the scale, learned from all rows, and are clipped to them.
+        If ``cv`` holds back more than the test fold, as time-ordered folds do, each split has its
+        own scale, and rows that no split tests get 0.5.
+        """
+        grouped, terms = self._fit(X, y, sample_weight, groups)
+        frame, restore = _read(X)
+        plan = folds.plan(frame, X, self.cv, groups, None, generator(self.random_state))
+        new = {}
+        for name, rows in grouped.items():
+            if isinstance(plan, Folds):
+                sums = rows.sum(terms, plan)
+                others = sums.sum(axis=1, keepdims=True) - sums
+                means = np.array([self._solve(rows.tree, *own) for own in others.swapaxes(0, 1)])
+                new[name] = _rescaled(means, self._means[name]).take(rows.cells(plan))
+                continue
+            new[name] = np.full(len(rows.node), 0.5)
+            for train, test in plan:
+                used = np.bincount(train, minlength=len(rows.node))
+                means = self._solve(rows.tree, *rows.sum(term * used for term in terms)[:, 0])
+                new[name][test] = _rescaled(means, means)[rows.node[test]]
+        return restore(with_floats(frame, new, list(self._layout.columns)))
+
+    def transform(self, X: Any) -> Any:
+        """Look each category up. Do not pass the training rows: their targets would leak."""
+        check_is_fitted(self)
+        frame, restore = _read(X)
+        frame, present = self._layout.aligned(frame, has_names(X), self)
+        new = {
+            name: values.take(self._matchers[name].nodes(frame))
+            for name, values in self._values.items()
+        }
+        return restore(with_floats(frame, new, self._layout.outputs({}, present)))
+
+    @property
+    def encodings_(self) -> dict[str, dict[str, float]]:
+        return {
+            name: dict(
+                zip(
+                    matcher.tree.labels[1:].to_pylist(),
+                    self._values[name][1:].tolist(),
+                    strict=True,
+                )
+            )
+            for name, matcher in self._matchers.items()
+        }
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that :meth:`transform` returns."""
+        check_is_fitted(self)
+        return np.array(self._layout.names_out({}, input_features), dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.categorical = tags.input_tags.allow_nan = True
+        return tags
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> tuple[dict[str, Rows], list[Floats]]:
+        """Each column's rows by category, and each row's weight and weighted target."""
+        if self.solver not in SOLVERS:
+            raise ValueError(f"solver must be one of {SOLVERS}, not {self.solver!r}.")
+        frame, _ = _read(X)
+        target = _numeric_target(frame, y)
+        weight = np.ones(len(frame))
+        if sample_weight is not None:
+            weight = paired(frame, sample_weight, "sample_weight")
+            weight = numbers(weight, "sample_weight", nonnegative=True)
+        if not weight.any():
+            raise ValueError("X has no rows, or none with a sample_weight above zero.")
+        roles = [name for name in (y, sample_weight, groups, self.cv) if isinstance(name, str)]
+        kinds = {name: kind for name, kind in frame.schema.items() if name not in roles}
+        texts = [name for name, kind in kinds.items() if is_text(kind)] or list(kinds)
+        names = texts if self.columns is None else column_names(self.columns, frame.columns)
+        # Measured from one of its own values, a constant target is exactly zero.
+        target = target - target[weight.argmax()]
+        terms = [weight, weight * target]
+        grouped = {name: group_rows(frame, name, Hierarchy()) for name in names}
+        means, matchers, correlations = {}, {}, {}
+        for name, rows in grouped.items():
+            count, total, square = rows.sum([*terms, terms[1] * target])[:, 0]
+            if self.solver == "annealing" and len(count) - 1 > MAX_ANNEALED:
+                raise ValueError(
+                    f"Column {name!r} has {len(count) - 1:,} categories, and annealing takes at "
+                    f"most {MAX_ANNEALED:,}. Use solver='exact', which finds the same optimum."
+                )
+            means[name] = self._solve(rows.tree, count, total)
+            matchers[name] = Matcher(name, Hierarchy(), rows.spellings, rows.tree, count > 0)
+            sums = self._weighed(count, total, square)
+            correlations[name] = correlation(means[name], *sums)
+        self._means, self._matchers, self.correlations_ = means, matchers, correlations
+        self._values = {name: _rescaled(own, own) for name, own in means.items()}
+        self._layout = ColumnLayout(frame.columns, (), roles, has_names(X))
+        self._layout.record(self)
+        return grouped, terms
+
+    def _weighed(self, count: Floats, *sums: Floats) -> list[Floats]:
+        scale = np.where(count > 0, count, 1) if self.balanced else 1
+        return [own / scale for own in (count, *sums)]
+
+    def _solve(self, tree: Tree, count: Floats, total: Floats) -> Floats:
+        """Each node's best value, on the target's scale. One without rows takes the root's."""
+        weight, total = self._weighed(count, total)
+        if self.solver == "annealing" and np.count_nonzero(seen := weight > 0) > 1:
+            total[seen] = weight[seen] * _anneal(
+                weight[seen], total[seen], self.max_iter, self.random_state
+            )
+        return shrink(tree, weight, total, 0)
+
+
+def correlation(values: Floats, weight: Floats, total: Floats, square: Floats) -> float:
+    """Pearson's r of the rows' targets and their categories' values; 0 if either is constant.
+
+    ``weight``, ``total`` and ``square`` are each category's sums of w, w·y and w·y².
+    """
+    values = values - weight @ values / weight.sum()
+    spread = (weight @ values**2) * (square.sum() - total.sum() ** 2 / weight.sum())
+    return float(total @ values / np.sqrt(spread)) if spread > 0 else 0.0
+
+
+def _anneal(weight: Floats, total: Floats, max_iter: int, random_state: Any) -> Floats:
+    """Search [0, 1] for the best values, then regress the target on them to fix sign and scale."""
+    # The spread within categories only scales the objective, so it is left out.
+    square = total**2 / weight
+    values = dual_annealing(
+        lambda values: -abs(correlation(values, weight, total, square)),
+        [(0, 1)] * len(weight),
+        maxiter=max_iter,
+        rng=generator(random_state),
+    ).x
+    values -= weight @ values / weight.sum()
+    return total.sum() / weight.sum() + values * (total @ values) / (weight @ values**2)
+
+
+def _rescaled(means: Floats, reference: Floats) -> Floats:
+    """``means`` on the scale that runs from the least of ``reference`` to the greatest."""
+    low, high = reference.min(), reference.max()
+    if not high - low > 1e-12 * max(abs(low), abs(high)):
+        return np.full(means.shape, 0.5)
+    return np.nan_to_num((means - low) / (high - low), nan=0.5).clip(0, 1)
+
+
+def _numeric_target(frame: Eager, y: Any) -> Floats:
+    """Numbers as they are, and two labels as 0 and 1 in sorted order."""
+    values = paired(frame, y, "y")
+    if len(values) and not pd.api.types.is_numeric_dtype(values):
+        target, labels = read_target(values, "auto", None)
+        if target.task == "binary" and isinstance(target.classes[0], str):
+            return np.asarray(labels == target.classes[0], np.float64)
+    return numbers(values, "y")
+
+
+def _read(X: Any) -> tuple[Eager, Any]:
+    frame, restore = wrap(X)
+    return eager(frame, "CorrelationEncoder"), restore

@@ -1,0 +1,221 @@
+"""`EntityEmbedder`: a vector for each code, learned by a network that predicts the target."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from hiergraph.blend import folds
+from hiergraph.core.columns import ColumnLayout
+from hiergraph.core.frames import (
+    Eager,
+    Floats,
+    Ints,
+    column_names,
+    eager,
+    generator,
+    has_names,
+    numbers,
+    paired,
+    typed_table,
+    with_floats,
+    wrap,
+)
+from hiergraph.core.predictors import named_predictors, one_hot, usable_predictors, without_target
+from hiergraph.core.target import read_target
+from hiergraph.encoders.network import NetworkModel
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.matching import Matcher
+from hiergraph.hierarchy.rows import Folds, group_rows
+from hiergraph.hierarchy.text import strings
+
+_VALIDATION = 0.15
+_MOST_REPEATS = 100
+
+
+class EntityEmbedder(TransformerMixin, BaseEstimator):
+    """Replace each code by its entity embedding (Guo and Berkhahn, 2016).
+
+    A network is trained with the vectors. Its layers are then held fixed and the vectors learned
+    again, which :meth:`fit_transform` also does for each fold from the other folds' rows. Use it
+    for the training rows: ``fit(X, y).transform(X)`` puts each row's own target into its vector.
+
+    Parameters
+    ----------
+    codes : column or list of columns
+        Each becomes ``{column}_0``, ``{column}_1`` and so on. Other columns pass through.
+    dimensions : int
+    unknown : float
+        The share of training rows whose code is hidden. They train the one vector that all unseen
+        codes get. Blanks are a code of their own.
+    task : {"auto", "binary", "multiclass", "regression", "count"}
+    predictors : list of columns, optional
+        What the network reads beside the codes; by default the other usable columns.
+    cv : int
+        The number of folds.
+    random_state : int or None
+        Seeds the folds, the network, and the 15% of rows that decide when to stop.
+
+    Attributes
+    ----------
+    embeddings_ : dict of DataFrame
+        For each code column, the vectors by code. The first row, ``"(unknown)"``, is for the rest.
+    task_ : str
+    predictors_ : list of str
+
+    Examples
+    --------
+    >>> shops = pd.DataFrame({"shop": ["a", "b"] * 20})
+    >>> EntityEmbedder("shop", dimensions=2).fit_transform(shops, [0, 1] * 20).columns.tolist()
+    ['shop_0', 'shop_1']
+    """
+
+    def __init__(
+        self,
+        codes: Any,
+        dimensions: int = 8,
+        *,
+        unknown: float = 0.1,
+        task: str = "auto",
+        predictors: Any = None,
+        cv: int = 5,
+        random_state: int | None = 0,
+    ) -> None:
+        self.codes = codes
+        self.dimensions = dimensions
+        self.unknown = unknown
+        self.task = task
+        self.predictors = predictors
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the vectors. ``y`` and the weights are array-like, or the names of columns.
+
+        A weight is a number of repeats of its row, so it must be whole.
+        """
+        self._fit(X, y, sample_weight)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> Any:
+        """Fit, and give each row vectors learned without its fold, which holds all of its group.
+
+        The network's layers and the choice of when to stop are shared by all rows.
+        """
+        if not isinstance(self.cv, Integral):
+            raise ValueError(f"cv is a number of folds here, not {self.cv!r}.")
+        frame = eager(X, "EntityEmbedder")
+        plan = folds.plan(frame, X, self.cv, groups, None, generator(self.random_state))
+        assert isinstance(plan, Folds)
+        learn = self._fit(X, y, sample_weight, groups)
+        nodes = [matcher.nodes(frame) for matcher in self._matchers.values()]
+        vectors = np.empty((len(nodes), len(frame), self.dimensions))
+        for fold in np.unique(plan.of_row):
+            inside = plan.of_row == fold
+            for own, table, node in zip(vectors, learn(~inside), nodes, strict=True):
+                own[inside] = table[node[inside]]
+        return self._output(X, frame, frame.columns, vectors)
+
+    def transform(self, X: Any) -> Any:
+        """Look each row's vectors up. Do not pass the training rows: their targets would leak."""
+        check_is_fitted(self)
+        frame, present = self._layout.aligned(eager(X, "EntityEmbedder"), has_names(X), self)
+        vectors = [
+            table.to_numpy()[self._matchers[name].nodes(frame)]
+            for name, table in self.embeddings_.items()
+        ]
+        return self._output(X, frame, present, vectors)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(self._layout.names_out(self._suffixes(), input_features), dtype=object)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> Callable[[Any], list[Floats]]:
+        """Fit, and return a function from a mask of rows to the vectors learned from them."""
+        given = eager(X, "EntityEmbedder")
+        roles = [name for name in (y, sample_weight, groups) if isinstance(name, str)]
+        if isinstance(self.codes, Mapping) and any(self.codes.values()):
+            raise TypeError(f"EntityEmbedder uses no hierarchy. Pass codes={list(self.codes)}.")
+        codes = column_names(self.codes, given.columns)
+        source = _repeated_rows(given, sample_weight)
+        frame = given if sample_weight is None else given[source]
+        if not codes or len(frame) < 2 or self.dimensions < 1 or not 0 <= self.unknown < 1:
+            raise ValueError(
+                "EntityEmbedder needs a code column, two rows, a dimension and 0 <= unknown < 1. "
+                f"It has {codes}, {len(frame)}, {self.dimensions} and {self.unknown}."
+            )
+        target, y = read_target(paired(given, y, "y")[source], self.task, None)
+        values = pd.factorize(np.asarray(y), sort=True)[0] if target.classes else y
+
+        grouped = {name: group_rows(frame, name, Hierarchy()) for name in codes}
+        nodes = [rows.node for rows in grouped.values()]
+        if self.predictors is None:
+            others = (name for name in frame.columns if name not in (*codes, *roles))
+            usable = usable_predictors(frame, others, nodes)
+            predictors = without_target(frame, usable, y, bool(target.classes))
+        else:
+            predictors = named_predictors(frame, self.predictors, [*codes, *roles])
+
+        rng = generator(self.random_state)
+        inputs = np.column_stack([one_hot(typed_table(frame)[predictors]), *nodes])
+        n_tuning = max(int(_VALIDATION * len(inputs)), 1)
+        tuning, train = np.split(rng.permutation(len(inputs)), [n_tuning])
+        validation = inputs[tuning], values[tuning]
+        network = NetworkModel(
+            target.task,
+            len(target.classes),
+            int(rng.integers(2**31)),
+            n_codes=[len(rows.tree) - 1 for rows in grouped.values()],
+            dimensions=self.dimensions,
+            unknown=self.unknown,
+        ).fit(inputs[train], values[train], validation)
+
+        def learn(allowed: Any) -> list[Floats]:
+            if not len(rows := train[allowed[source[train]]]):
+                raise ValueError("One fold holds all training rows. Give more rows or groups.")
+            return network.vectors(inputs[rows], values[rows], validation)
+
+        self.embeddings_ = {
+            name: pd.DataFrame(table, ["(unknown)", *strings(rows.tree.labels)[1:]]).add_prefix("_")
+            for (name, rows), table in zip(
+                grouped.items(), learn(np.ones(len(given), bool)), strict=True
+            )
+        }
+        self._matchers = {name: Matcher.of(rows) for name, rows in grouped.items()}
+        self._layout = ColumnLayout(frame.columns, (), roles, has_names(X))
+        self._layout.record(self)
+        self.task_, self.predictors_ = target.task, predictors
+        return learn
+
+    def _output(self, X: Any, frame: Eager, present: Sequence[str], vectors: Any) -> Any:
+        new = {
+            name + suffix: values
+            for (name, suffixes), own in zip(self._suffixes().items(), vectors, strict=True)
+            for suffix, values in zip(suffixes, own.T, strict=True)
+        }
+        return wrap(X)[1](with_floats(frame, new, self._layout.outputs(self._suffixes(), present)))
+
+    def _suffixes(self) -> dict[str, list[str]]:
+        return {name: list(vectors) for name, vectors in self.embeddings_.items()}
+
+
+def _repeated_rows(frame: Eager, sample_weight: Any) -> Ints:
+    if sample_weight is None:
+        return np.arange(len(frame))
+    weight = numbers(
+        paired(frame, sample_weight, "sample_weight"), "sample_weight", nonnegative=True
+    )
+    if (weight % 1).any() or weight.sum() > _MOST_REPEATS * len(weight):
+        raise ValueError(
+            f"EntityEmbedder repeats rows by sample_weight, so it takes whole numbers with a mean "
+            f"of at most {_MOST_REPEATS}. Rescale and round them."
+        )
+    return np.repeat(np.arange(len(weight)), weight.astype(np.int64))

@@ -1,1 +1,0 @@
-"""Entity embeddings: code vectors learned by a network that predicts the target."""

@@ -1,0 +1,95 @@
+"""A column of codes and its hierarchy, named in a line of text such as ``hs6:prefixes=2,4``."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.io.names import match_column
+from hiergraph.io.reading import TableFile
+
+_SETTINGS = {
+    "flat": (),
+    "naics": (),
+    "prefixes": ("width", "ignore"),
+    "delimiter": (),
+    "columns": (),
+    "table": ("child", "parent"),
+}
+_FORMS = "naics, prefixes=2,4, delimiter=/, columns=top,middle, table=FILE or flat"
+# Only a colon before a keyword separates, so names, paths and delimiters may hold colons.
+_KEYWORD = re.compile(r":(?=(?:naics|flat)$|[a-z]+=)", flags=re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CodeSpec:
+    """A code column of a table.
+
+    Attributes
+    ----------
+    column : str
+    hierarchy : Hierarchy or None
+    ancestors : tuple of str
+        The table's columns that hold the code's ancestors, if the hierarchy reads any.
+    """
+
+    column: str
+    hierarchy: Hierarchy | None
+    ancestors: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns to read as text."""
+        return [*self.ancestors, self.column]
+
+    @staticmethod
+    def column_in(text: str) -> str:
+        """The name that ``COLUMN[:spec]`` starts with."""
+        return _KEYWORD.split(text)[0]
+
+    @classmethod
+    def parse(cls, text: str, columns: Iterable[str]) -> CodeSpec:
+        """Read ``COLUMN[:spec]``, matching the names in it to ``columns``."""
+        columns = list(columns)
+        name, *parts = [text] if text in columns else _KEYWORD.split(text)
+        if not parts and ":" in name and name not in columns:
+            raise ValueError(f"Can't tell the hierarchy in {text!r}. After the colon put {_FORMS}.")
+        column = match_column(name, columns)
+        (kind, value), *rest = [part.partition("=")[::2] for part in parts or ["flat"]]
+        kind, settings = kind.lower(), dict(rest)
+        if kind not in _SETTINGS:
+            raise ValueError(f"Unknown hierarchy {kind!r} in {text!r}. Choose from {_FORMS}.")
+        if unknown := sorted(set(settings) - set(_SETTINGS[kind])):
+            allowed = " and ".join(_SETTINGS[kind]) or "no settings"
+            raise ValueError(f"In {text!r}, {kind} takes {allowed}, but not {unknown}.")
+        match kind:
+            case "naics":
+                return cls(column, Hierarchy.naics())
+            case "prefixes":
+                return cls(column, _prefixes(text, value, **settings))
+            case "delimiter":
+                return cls(column, Hierarchy.from_delimiter(value))
+            case "columns":
+                ancestors = [match_column(ancestor, columns) for ancestor in value.split(",")]
+                return cls(column, Hierarchy.from_columns(ancestors), tuple(ancestors))
+            case "table":
+                return cls(column, _table(value, **settings))
+        return cls(column, None)
+
+
+def _prefixes(text: str, lengths: str, width: str | None = None, ignore: str = "") -> Hierarchy:
+    try:
+        numbers = [int(length) for length in lengths.split(",")]
+        digits = None if width is None else int(width)
+    except ValueError:
+        raise ValueError(
+            f"In {text!r}, lengths must be whole numbers, as in hs6:prefixes=2,4:width=6."
+        ) from None
+    return Hierarchy.from_prefixes(numbers, width=digits, ignore=ignore)
+
+
+def _table(path: str, child: str = "child", parent: str = "parent") -> Hierarchy:
+    file = TableFile(path, having=[child, parent])
+    child, parent = file.column(child), file.column(parent)
+    edges = file.read(text=[child, parent], columns=[child, parent])
+    return Hierarchy.from_table(edges, child=child, parent=parent)

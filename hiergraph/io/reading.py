@@ -1,0 +1,257 @@
+"""The one reader of CSV files, Parquet files and workbooks."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from zipfile import BadZipFile
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyRelation as Relation
+
+from hiergraph.io.cells import (
+    code_repair,
+    conversion,
+    find_formats,
+    identifier,
+    trimmed,
+    whole_numbers,
+)
+from hiergraph.io.delimited import read_delimited
+from hiergraph.io.grids import named, select, without_empty_columns
+from hiergraph.io.names import match_column
+from hiergraph.io.workbooks import read_workbook
+
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_TEXT = (".csv", ".tsv", ".txt", ".gz")
+_UNREADABLE = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowInvalid, BadZipFile)
+_TYPING_ROWS = 50_000
+
+
+class TableFile:
+    """A table in a file, or in a folder of files with the same columns, read lazily.
+
+    The separator and the header row are found in the file. Empty rows and a closing row of sums are
+    skipped. CSV and Parquet stream through DuckDB and may be larger than memory; a sheet is loaded.
+
+    Parameters
+    ----------
+    path : path
+        A ``.parquet`` or ``.xlsx`` file, delimited text under any other name, or a folder.
+    decimal : {".", ","}, optional
+        The decimal mark. Needed only where the file leaves it open, as with ``1.234`` alone.
+    encoding : str, default="utf-8"
+        As Python names it. Text in any other is first copied to the temporary folder.
+    having : iterable of str, optional
+        Names of columns. Of several sheets, the first that has them is read.
+
+    Attributes
+    ----------
+    files : list of Path
+    columns : list of str
+        The header, without outer spaces.
+    stored : DuckDBPyRelation
+        The rows as the file holds them: text, or Parquet's own types.
+    connection : DuckDBPyConnection
+        The connection that the relations belong to.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        *,
+        decimal: str | None = None,
+        encoding: str = "utf-8",
+        having: Iterable[str] = (),
+    ) -> None:
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
+        try:
+            "a".encode(encoding)
+        except LookupError as error:
+            raise ValueError(f"{encoding!r} is no encoding. Try cp1252 or utf-16.") from error
+        self.path, self.decimal, self.encoding = Path(path), decimal, encoding
+        self.files = _list_files(self.path)
+        self.connection = duckdb.connect()
+        # The cache would keep in memory all that has been read of a Parquet file.
+        self.connection.execute(
+            "SET enable_progress_bar = false; SET enable_external_file_cache = false"
+        )
+        self.is_parquet = self.files[0].suffix.lower() in _PARQUET
+        self._semicolons = False
+        self._sheet_types: dict[str, str] = {}
+        with self.explaining():
+            self.stored = self._open(list(having))
+            if not self.stored.limit(1).fetchall():
+                raise ValueError(f"{str(self.path)!r} has a header but no rows.")
+        self.columns: list[str] = self.stored.columns
+
+    def column(self, name: str) -> str:
+        """The file's spelling of ``name``, which may differ by case and outer spaces."""
+        return match_column(name, self.columns)
+
+    def cells(self) -> Relation:
+        """Every cell as text without outer spaces; a blank is NULL."""
+        return select(self.stored, {name: trimmed(name) for name in self.columns})
+
+    def typed(self, text: Iterable[str] = ()) -> Relation:
+        """The table with numbers as DOUBLE and ISO dates as TIMESTAMP; ``text`` columns stay text.
+
+        Types are judged on the first 50,000 rows. A later cell that does not fit its column is an
+        error when it is reached.
+        """
+        with self.explaining():
+            first = self.stored.limit(_TYPING_ROWS).to_arrow_table()
+            return select(self.stored, self._conversions(first, text))
+
+    def with_codes(self, codes: Iterable[str], *, sheet_types: bool = False) -> Relation:
+        """``stored``, with the text of ``codes`` as ``typed`` reads it.
+
+        With ``sheet_types``, a workbook's other columns of numbers, dates and booleans are such.
+        """
+        sql = {name: identifier(name) for name in self.columns}
+        for name in self._sheet_types if sheet_types else ():
+            sql[name] = f"CAST({identifier(name)} AS {self._sheet_types[name]})"
+        for name in codes:
+            sql[name] = identifier(name)
+            if not self.is_parquet:
+                texts = _distinct(self.stored.limit(_TYPING_ROWS), name)
+                sql[name] = code_repair(name, texts) or sql[name]
+        return select(self.stored, sql)
+
+    def read(self, text: Iterable[str] = (), columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """The table, or some ``columns``, in memory. Types are judged on all rows."""
+        names = self.columns if columns is None else dict.fromkeys(map(self.column, columns))
+        with self.explaining():
+            rows = self.stored.select(", ".join(map(identifier, names))).to_arrow_table()
+            typed = select(self.connection.from_arrow(rows), self._conversions(rows, text))
+            return whole_numbers(typed.to_arrow_table().to_pandas(date_as_object=False))
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn the errors of reading this file, lazy ones too, into a one-line ValueError."""
+        try:
+            yield
+        except (*_UNREADABLE, UnicodeError) as error:
+            cause = re.split(r"Possible (?:fixes|Solution)|The search space", str(error))[0]
+            cause = " ".join(cause.removeprefix("Invalid Input Error:").split())[:400]
+            if isinstance(error, UnicodeError) or "unicode" in cause.lower():
+                cause = (
+                    f"it is not {self.encoding.upper()}. Save it as UTF-8, or give --encoding: "
+                    "cp1252 for Excel's CSV on Western Windows, utf-16 for its Unicode text."
+                )
+            elif "sniffing" in cause:
+                cause = "it has mixed line ends or an unclosed quote. Save it again as CSV."
+            raise ValueError(f"Can't read {str(self.path)!r}: {cause}") from error
+
+    def _open(self, having: list[str]) -> Relation:
+        if self.is_parquet:
+            self._check_same_columns([pq.read_schema(file).names for file in self.files])
+            paths = [glob.escape(str(file)) for file in self.files]
+            # Without union_by_name, every file is cast to the types of the first: 1.6 becomes 2.
+            rows = self.connection.read_parquet(
+                paths, hive_partitioning=self.path.is_dir(), union_by_name=True
+            )
+            return named(rows, rows.columns)
+        parts = [self._open_sheet(file, having) for file in self.files]
+        self._check_same_columns([part.columns for part in parts])
+        if len(parts) == 1:
+            return without_empty_columns(parts[0])
+        # As one statement: a chain of Relation.union would pass DuckDB's limit on nesting.
+        order = ", ".join(map(identifier, parts[0].columns))
+        selects = (f"SELECT {order} FROM ({part.sql_query()})" for part in parts)
+        return without_empty_columns(self.connection.sql(" UNION ALL ".join(selects)))
+
+    def _check_same_columns(self, headers: list[list[str]]) -> None:
+        for file, header in zip(self.files, headers, strict=True):
+            if odd := sorted(set(headers[0]) ^ set(header)):
+                raise ValueError(
+                    f"{file.name!r} and {self.files[0].name!r} differ in the columns {odd}. "
+                    "Keep only files with the same columns in the folder."
+                )
+
+    def _open_sheet(self, file: Path, having: list[str]) -> Relation:
+        """The rows under the header of a workbook or of delimited text."""
+        if file.suffix.lower() in _WORKBOOKS:
+            rows, self._sheet_types = read_workbook(self.connection, file, having)
+        else:
+            rows, separator = read_delimited(self.connection, file, self.encoding)
+            self._semicolons |= separator == ";"
+        return rows
+
+    def _conversions(self, rows: pa.Table, text: Iterable[str]) -> dict[str, str]:
+        codes = {self.column(name) for name in text}
+        sample = self.connection.from_arrow(rows)
+        types = dict(zip(sample.columns, map(str, sample.types), strict=True))
+        texts = [name for name, kind in types.items() if kind == "VARCHAR" or name in codes]
+        distinct = {name: _distinct(sample, name) for name in texts}
+        # A file that stores numbers as numbers means its strings of digits as labels.
+        declared = set(types.values()) != {"VARCHAR"}
+        open_to_typing = {
+            name: cells
+            for name, cells in distinct.items()
+            if name not in codes and not (declared and cells.str.isdigit().all())
+        }
+        formats = find_formats(open_to_typing, self.decimal, doubt=self._semicolons)
+        sql = {}
+        for name, kind in types.items():
+            if name in formats:
+                sql[name] = conversion(name, formats[name])
+            elif name in codes and (repair := code_repair(name, distinct[name])):
+                sql[name] = repair
+            elif name in distinct and kind not in ("DOUBLE", "FLOAT"):
+                sql[name] = trimmed(name)
+            elif kind.startswith("DECIMAL"):
+                sql[name] = f"CAST({identifier(name)} AS DOUBLE)"
+            else:
+                sql[name] = identifier(name)
+        return sql
+
+
+def read_table(
+    path: str | PathLike[str],
+    text: Iterable[str] = (),
+    *,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+) -> pd.DataFrame:
+    """Read a CSV file, a Parquet file, a workbook or a folder of them into memory.
+
+    A column becomes numeric when every cell is a number (``"$60,000.00 "`` and ``1.234,5`` are)
+    or a mark such as ``NA``. The columns named in ``text`` stay text, so that codes keep their
+    zeros. See :class:`TableFile` for the other arguments.
+    """
+    text = list(text)
+    return TableFile(path, decimal=decimal, encoding=encoding, having=text).read(text)
+
+
+def _list_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {str(path)!r}.")
+    if not path.is_dir():
+        if path.stat().st_size == 0:
+            raise ValueError(f"{str(path)!r} is empty.")
+        if path.suffix.lower() in (".xls", ".ods", ".zip"):
+            raise ValueError(f"Can't read {str(path)!r}. Save its table as .csv or .xlsx.")
+        return [path]
+    files = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file()
+        and file.suffix.lower() in _PARQUET + _TEXT
+        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
+    ]
+    if len({file.suffix.lower() in _PARQUET for file in files}) != 1:
+        raise ValueError(f"The folder {str(path)!r} must hold either CSV or Parquet files.")
+    return files
+
+
+def _distinct(rows: Relation, name: str) -> pd.Series:
+    cells = rows.select(identifier(name)).distinct().select(trimmed(name)).to_arrow_table()
+    return cells.column(0).drop_null().sort().to_pandas().astype("str")
