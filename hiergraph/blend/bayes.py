@@ -32,11 +32,11 @@ class Evidence(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """Per node: the mean, its variance in units of the noise, and λ, the trust in its own rows."""
+    """Per node: the mean, its variance in units of the noise, and λ, the credibility of its rows."""
 
     mean: Floats
     variance: Floats
-    trust: Floats
+    credibility: Floats
 
 
 def upward(tree: Tree, weight: Floats, total: Floats, ratio: Floats) -> Evidence:
@@ -54,15 +54,15 @@ def downward(tree: Tree, evidence: Evidence, ratio: Floats) -> Posterior:
     """``mean = λ * information / precision + (1 - λ) * parent's mean``, with ``λ = 1 - keep``."""
     precision, information, keep = evidence
     variance = ratio * keep
-    variance[..., 0] = 1 / precision[..., 0]
+    variance[..., 0] = 1 / np.maximum(precision[..., 0], 1e-300)
     mean = variance * information
     for level in tree.levels:
         share = keep[..., level.nodes]
         mean[..., level.nodes] += share * mean.take(level.parent, axis=-1)
         variance[..., level.nodes] += share * share * variance.take(level.parent, axis=-1)
-    trust = 1 - keep
-    trust[..., 0] = 1
-    return Posterior(mean, variance, trust)
+    credibility = 1 - keep
+    credibility[..., 0] = 1
+    return Posterior(mean, variance, credibility)
 
 
 def gram(tree: Tree, weight: Floats, evidence: Evidence, ratio: Floats, x: Floats) -> Floats:
@@ -86,6 +86,27 @@ def restricted_deviance(evidence: Evidence, residual: float, rows: float) -> flo
     return (rows - 1) * np.log(residual) - np.log(keep).sum() + np.log(precision[0])
 
 
+def level_scores(
+    tree: Tree, evidence: Evidence, ratio: Floats, active: Floats | float = 1.0
+) -> tuple[Floats, Floats, Floats]:
+    """Each node's pull away from its parent; per level, its sum of squares and what chance gives.
+
+    The restricted likelihood's slope in a level's ratio is ``seen / noise - expected``.
+    """
+    first = [level.nodes.start for level in tree.levels]
+    mean, variance, _ = downward(tree, evidence, ratio)
+    keep = evidence.keep * active
+    passed = evidence.precision * keep
+    pull = evidence.information * keep - passed * mean.take(tree.parent, axis=-1)
+    pull[..., 0] = 0
+    seen, expected, most = (
+        np.add.reduceat(terms, first, axis=-1)
+        for terms in (pull * pull, passed - passed**2 * variance.take(tree.parent, axis=-1), passed)
+    )
+    # A level with a single node can't be told from the root.
+    return pull, seen, expected * (expected > 1e-9 * most)
+
+
 def learn_variances(
     tree: Tree, weight: Floats, total: Floats, spread: float, rows: float, active: Floats
 ) -> tuple[Floats, float]:
@@ -99,7 +120,6 @@ def learn_variances(
     if rows <= 1 or spread <= 0:
         return np.zeros(n_levels), 0.0
     total = total - weight * (total.sum() / size)
-    first = np.array([level.nodes.start for level in tree.levels])
 
     def fit(ratios: Floats) -> tuple[float, float, Floats, Evidence]:
         ratio = ratios[tree.depth - 1] * active
@@ -112,14 +132,8 @@ def learn_variances(
     ratios = np.full(n_levels, _first_guess(weight, total, spread, rows) / n_levels)
     deviance, residual, ratio, evidence = fit(ratios)
     for _ in range(_MAX_STEPS):
-        mean, variance, _ = downward(tree, evidence, ratio)
-        passed = evidence.precision * evidence.keep * active
-        pull = evidence.information * evidence.keep * active - passed * mean[tree.parent]
-        pull[0] = 0
-        seen = np.add.reduceat(pull * pull, first)
-        expected = np.add.reduceat(passed - passed * passed * variance[tree.parent], first)
-        # A level with a single node can't be told from the root.
-        identified = expected > 1e-9 * np.add.reduceat(passed, first)
+        pull, seen, expected = level_scores(tree, evidence, ratio, active)
+        identified = expected > 0
         slope = seen * (rows - 1) / residual - expected
         free = identified & ((ratios > 0) | (slope > 0)) & ((ratios < _MAX_RATIO) | (slope < 0))
         ratios = ratios * identified

@@ -12,14 +12,12 @@ from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
-from scipy.special import logit
 
-from hiergraph.blend.labels import Labels
-from hiergraph.core.frames import Floats
-from hiergraph.hierarchy.rows import Term
+from hiergraph.core.frames import Floats, Term
+from hiergraph.core.response import Response
+from hiergraph.core.tasks import TASKS, Task
 
 type Sums = dict[str, Floats]
-_TINY = 1e-12
 
 
 class Working(NamedTuple):
@@ -33,13 +31,12 @@ class Working(NamedTuple):
 
 
 class Family(ABC):
-    """``objective`` is XGBoost's name for the loss, and ``bounds`` hold every mean."""
+    """What the encoder sums for a task, and how it nets an offset out of those sums."""
 
-    objective: str
-    bounds: tuple[float, float]
+    task: Task
 
     @abstractmethod
-    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
+    def terms(self, rows: Response) -> Iterator[tuple[str, Term]]:
         """What to sum; a name comes once per output."""
 
     @abstractmethod
@@ -54,18 +51,6 @@ class Family(ABC):
         codes would look like proof that there is no noise.
         """
 
-    @abstractmethod
-    def link(self, value: Floats) -> Floats:
-        """The scale on which effects add."""
-
-    @abstractmethod
-    def slope(self, value: Floats) -> Floats:
-        """The derivative of the link."""
-
-    @abstractmethod
-    def neutral(self, n_outputs: int) -> float:
-        """The value of a zero effect on no mean."""
-
     def raw(self, sums: Sums) -> Working:
         """Weight and total with no offset applied."""
         weight = sums.get("exposure", sums["count"])
@@ -78,21 +63,20 @@ class Family(ABC):
 
     def valid(self, value: Floats) -> Floats:
         """Blended means, with any rounding past the bounds undone."""
-        return value.clip(*self.bounds)
+        return value.clip(*self.task.bounds)
 
     def near(self, value: Floats, moved: Floats) -> Floats:
         """``moved``, kept from going more than 3/4 of the way from ``value`` to a bound."""
-        low, high = self.bounds
+        low, high = self.task.bounds
         return self.valid(np.clip(moved, (value + 3 * low) / 4, (value + 3 * high) / 4))
 
 
 class Regression(Family):
     """Identity link. Net of an offset, the mean is that of ``y - offset``, moved to that of y."""
 
-    objective = "reg:squarederror"
-    bounds = (-np.inf, np.inf)
+    task = TASKS["regression"]
 
-    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
+    def terms(self, rows: Response) -> Iterator[tuple[str, Term]]:
         yield "total", rows.weighted(rows.y)
         residual = rows.y
         if rows.offsets is not None:
@@ -110,23 +94,14 @@ class Regression(Family):
         rows = sums["count"].sum()
         return np.array([spread * (1 + 0.1 / rows)]), np.array([rows + 0.1])
 
-    def link(self, value: Floats) -> Floats:
-        return value
-
-    def slope(self, value: Floats) -> Floats:
-        return np.ones_like(value)
-
-    def neutral(self, n_outputs: int) -> float:
-        return 0.0
 
 
 class Count(Family):
     """Log link. The mean is observed over expected, times the overall rate per unit of exposure."""
 
-    objective = "count:poisson"
-    bounds = (0.0, np.inf)
+    task = TASKS["count"]
 
-    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
+    def terms(self, rows: Response) -> Iterator[tuple[str, Term]]:
         yield "total", rows.weighted(rows.y)
         expected = 1.0
         if rows.exposure is not None:
@@ -148,14 +123,6 @@ class Count(Family):
         noise = min(raw.mean.item(), spread / rows)
         return np.array([spread + 10 * noise]), np.array([rows + 10])
 
-    def link(self, value: Floats) -> Floats:
-        return np.log(value.clip(_TINY))
-
-    def slope(self, value: Floats) -> Floats:
-        return 1 / value.clip(_TINY)
-
-    def neutral(self, n_outputs: int) -> float:
-        return 1.0
 
 
 class Binary(Family):
@@ -166,10 +133,9 @@ class Binary(Family):
     mean stays within [0, 1], and a constant offset gives the plain mean.
     """
 
-    objective = "binary:logistic"
-    bounds = (0.0, 1.0)
+    task = TASKS["binary"]
 
-    def terms(self, rows: Labels) -> Iterator[tuple[str, Term]]:
+    def terms(self, rows: Response) -> Iterator[tuple[str, Term]]:
         for output, label in enumerate(rows.target.classes):
             y = rows.y == label
             y = y.cast(nw.Int32) if isinstance(y, nw.Expr) else y
@@ -195,38 +161,29 @@ class Binary(Family):
         rows, mean = net.weight.sum(axis=-1).ravel() + 10, net.mean.ravel()
         return rows * mean * (1 - mean), rows
 
-    def link(self, value: Floats) -> Floats:
-        return logit(value.clip(_TINY, 1 - _TINY))
-
-    def slope(self, value: Floats) -> Floats:
-        return 1 / (value * (1 - value)).clip(_TINY)
-
-    def neutral(self, n_outputs: int) -> float:
-        return 1 / max(n_outputs, 2)
 
 
 class Multiclass(Binary):
     """Each class against the rest, scaled to sum to one; effects add to a softmax's margins."""
 
-    objective = "multi:softprob"
-
-    def link(self, value: Floats) -> Floats:
-        return Count().link(value)
-
-    def slope(self, value: Floats) -> Floats:
-        return Count().slope(value)
+    task = TASKS["multiclass"]
 
     def valid(self, value: Floats) -> Floats:
-        value = value.clip(_TINY, 1)
+        value = value.clip(1e-12, 1)
         return value / value.sum(axis=-2, keepdims=True)
 
 
-FAMILIES: dict[str, Family] = {
+_FAMILIES: dict[str, Family] = {
     "regression": Regression(),
     "count": Count(),
     "binary": Binary(),
     "multiclass": Multiclass(),
 }
+
+
+def family_of(task: str, factors: bool) -> Family:
+    """With ``factors``, the other columns multiply a regression's target, as they do a count."""
+    return _FAMILIES["count" if factors else task]
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:

@@ -7,20 +7,21 @@ variance is learned, and is zero when the vectors explain nothing that the tree 
 import numpy as np
 
 from hiergraph.blend import bayes
-from hiergraph.blend.ledger import Ledger
 from hiergraph.core.frames import Floats
 from hiergraph.hierarchy import Tree
 
 
-def learn_strength(ledger: Ledger, vectors: Floats, ratio: Floats, noise: Floats) -> Floats:
+def learn_strength(
+    tree: Tree, weights: Floats, totals: Floats, vectors: Floats, ratio: Floats, noise: Floats
+) -> Floats:
     """Per output, the prior variance of the slopes (over the noise) of highest likelihood.
 
-    ``vectors`` has shape (d, n_nodes) and is NaN for a node without one.
+    The sums and ``ratio`` have shape (n_outputs, n_nodes). ``vectors`` has shape (d, n_nodes) and
+    is NaN for a node without one.
     """
-    (weights,), (totals,) = ledger.family.net(ledger.sums)
     strengths = np.zeros(len(noise))
     for output in np.flatnonzero(noise > 0):
-        xx, xy = _products(ledger.tree, weights[output], totals[output], ratio[output], vectors)
+        xx, xy = _products(tree, weights[output], totals[output], ratio[output], vectors)
         size, axes = np.linalg.eigh(xx)
         if size[-1] > 1e-9:
             grid = np.concatenate([[0], np.logspace(-2, 8, 101) / size[-1]])[:, None]
@@ -29,17 +30,20 @@ def learn_strength(ledger: Ledger, vectors: Floats, ratio: Floats, noise: Floats
     return strengths
 
 
-def informed_means(ledger: Ledger, vectors: Floats, ratio: Floats, strength: Floats) -> Floats:
-    """Shape (n_folds, n_outputs, n_nodes): the posterior mean of each node that has a vector."""
-    tree, (weight, total) = ledger.tree, ledger.family.net(ledger.sums)
-    slopes = np.zeros((*total.shape[:2], len(vectors)))
-    for fold, output in np.ndindex(total.shape[:2]):
-        xx, xy = _products(tree, weight[fold, output], total[fold, output], ratio[output], vectors)
-        scale = strength[output]
-        slopes[fold, output] = np.linalg.solve(scale * xx + np.eye(len(xy)), scale * xy)
-    explained = slopes @ np.nan_to_num(vectors)
-    rest = bayes.upward(tree, weight, total - weight * explained, ratio)
-    return bayes.downward(tree, rest, ratio).mean + explained
+def informed_means(
+    tree: Tree, weight: Floats, total: Floats, vectors: Floats, ratio: Floats, strength: Floats
+) -> tuple[Floats, Floats]:
+    """The nodes' posterior means less their vectors' part, and the slopes that give that part.
+
+    The sums, ``ratio`` and the means have shape (n_folds, n_outputs, n_nodes).
+    """
+    slopes, ratio = np.zeros((*total.shape[:2], len(vectors))), np.broadcast_to(ratio, total.shape)
+    for at in np.ndindex(total.shape[:2]):
+        xx, xy = _products(tree, weight[at], total[at], ratio[at], vectors)
+        scale = strength[at[1]]
+        slopes[at] = np.linalg.solve(scale * xx + np.eye(len(xy)), scale * xy)
+    rest = bayes.upward(tree, weight, total - weight * (slopes @ np.nan_to_num(vectors)), ratio)
+    return bayes.downward(tree, rest, ratio).mean, slopes
 
 
 def _products(

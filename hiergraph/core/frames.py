@@ -17,6 +17,8 @@ type Floats = NDArray[np.float64]
 type Ints = NDArray[np.integer[Any]]
 type Eager = nw.DataFrame[Any]
 type Lazy = nw.LazyFrame[Any]
+# One number per row: an array in memory, an expression on an engine, or None for 1.
+type Term = Any
 
 
 def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
@@ -56,6 +58,13 @@ def eager(X: Any, job: str) -> Eager:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{job} needs an in-memory frame. Collect the lazy frame first.")
     return frame
+
+
+def collected(query: Lazy) -> Eager:
+    """The small result of a query, in memory."""
+    if query.implementation.is_polars():
+        return query.collect(backend="polars", engine="streaming")
+    return query.collect(backend="pyarrow")
 
 
 def names_of(frame: Eager | Lazy) -> list[str]:
@@ -104,6 +113,15 @@ def has_names(X: Any) -> bool:
     if isinstance(X, pd.DataFrame):
         return all(isinstance(label, str) for label in X.columns.tolist())
     return hasattr(type(X), "columns")
+
+
+def sample_rows(n_rows: int, size: int) -> Any:
+    """An index of all rows, or of about ``size`` of them, the same on every call."""
+    if n_rows <= size:
+        return slice(None)
+    # One at random from each stretch: a fixed step could keep time with a pattern of the rows.
+    starts = np.linspace(0, n_rows, size + 1).astype(np.int64)
+    return np.random.default_rng(0).integers(starts[:-1], starts[1:])
 
 
 def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Any:
@@ -216,6 +234,9 @@ def typed_table(frame: Eager) -> pd.DataFrame:
 
 def float_column(column: nw.Series[Any]) -> Floats:
     """A column of numbers or dates as floats, NaN where it is missing or infinite."""
+    native = column.to_native()
+    if isinstance(native, pd.Series) and native.dtype in (np.float64, np.int64):
+        return _finite(native.to_numpy(np.float64))
     column = typed(column)
     if not is_number(column.dtype):
         given = column.to_pandas()
@@ -226,7 +247,10 @@ def float_column(column: nw.Series[Any]) -> Floats:
                 "Correct those cells, or leave them blank."
             )
         column = nw.from_native(values.astype(float), series_only=True)
-    values = np.asarray(as_number(column, column.dtype).to_numpy(), np.float64)
+    return _finite(np.asarray(as_number(column, column.dtype).to_numpy(), np.float64))
+
+
+def _finite(values: Floats) -> Floats:
     infinite = np.isinf(values)
     return np.where(infinite, np.nan, values) if infinite.any() else values
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hiergraph.core.outputs import staged_file
 
-FORMAT = 1
+FORMAT = 2
 type State = dict[str, Any]
 # What zipfile, json and NumPy raise on bytes that are not as they were written.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError)
@@ -35,8 +35,8 @@ def write(path: str | PathLike[str], kind: str, state: State) -> None:
         archive.writestr(_member("manifest.json"), json.dumps(manifest, default=store))
 
 
-def read(path: str | PathLike[str]) -> tuple[str, State]:
-    """The kind and the state that :func:`write` saved."""
+def read(path: str | PathLike[str]) -> tuple[str, State, int]:
+    """The kind and the state that :func:`write` saved, and their format."""
     try:
         with zipfile.ZipFile(path) as archive:
 
@@ -50,7 +50,7 @@ def read(path: str | PathLike[str]) -> tuple[str, State]:
             found = json.loads(text)["format"]
             if found <= FORMAT:
                 manifest = json.loads(text, object_hook=restore)
-                return manifest["kind"], manifest["state"]
+                return manifest["kind"], manifest["state"], found
     except _DAMAGE as error:
         raise ValueError(
             f"{str(path)!r} is truncated, damaged or not a hiergraph file ({error}). "

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.core.frames import Floats, examples, numbers
+from hiergraph.core.tasks import CLASSIFICATION, TASKS
 
-TASKS = ("auto", "binary", "multiclass", "regression", "count")
 MAX_CLASSES = 200
 
 
@@ -23,8 +23,6 @@ class Target:
     @classmethod
     def settle(cls, task: str, values: Iterable[Any] | None) -> Target:
         """The target whose distinct values these are; None stands for many numbers."""
-        if task not in TASKS:
-            raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
         found = None if values is None else tuple(sorted(set(values)))
         text = bool(found and isinstance(found[0], str))
         if task == "auto" and found:
@@ -32,7 +30,7 @@ class Target:
             task = "binary" if two else "multiclass" if text else "regression"
             if task == "multiclass":
                 _check_distinct(found)
-        if task in ("auto", "regression", "count"):
+        if task not in CLASSIFICATION:
             few = found if found and len(found) <= 2 else None
             return cls("regression" if task == "auto" else task, few)
         limit = 2 if task == "binary" else MAX_CLASSES
@@ -43,6 +41,10 @@ class Target:
                 "Merge some classes, or pass numbers with task='regression'."
             )
         return cls(task, found)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Target:
+        return cls(state["task"], state["values"] and tuple(state["values"]))
 
     def join(self, other: Target, task: str) -> Target:
         """The target of both sets of rows together."""
@@ -57,7 +59,7 @@ class Target:
     @property
     def classes(self) -> tuple[Any, ...]:
         """The classes that get an output: the positive one, all of them, or none for numbers."""
-        if self.values is None or self.task in ("regression", "count"):
+        if self.values is None or self.task not in CLASSIFICATION:
             return ()
         if self.task == "multiclass":
             return self.values
@@ -74,17 +76,18 @@ def read_target(values: Any, task: str, weight: Floats | None) -> tuple[Target, 
     kind = pd.api.types.infer_dtype(values) if values.dtype.kind not in "biuf" else "number"
     if kind == "categorical":
         kind = values.categories.inferred_type
-    if kind == "string" and task not in ("regression", "count"):
+    if kind == "string" and task in ("auto", *CLASSIFICATION):
         y = pd.Categorical(values)
         blank = [label for label in y.categories if not label.strip()]
         if missing := int((y.isna() | y.isin(blank)).sum()):
             raise ValueError(f"y is missing in {missing} row(s). Correct or drop those rows.")
         return Target.settle(task, (y if weight is None else y[weight > 0]).unique().tolist()), y
+    nonnegative = is_nonnegative(task)
     exact = isinstance(values, np.ndarray) and values.dtype.kind in "biu"
-    if exact and not (task == "count" and values.min() < 0):
+    if exact and not (nonnegative and values.min() < 0):
         y = values
     else:
-        y = numbers(values, "y", nonnegative=task == "count")
+        y = numbers(values, "y", nonnegative=nonnegative)
     counted = y if weight is None else y[weight > 0]
     if task == "multiclass":
         found = pd.unique(counted).tolist()
@@ -93,6 +96,11 @@ def read_target(values: Any, task: str, weight: Floats | None) -> tuple[Target, 
         few = (exact and int(high) - int(low) <= 1) or ((counted == low) | (counted == high)).all()
         found = [low.item(), high.item()] if few else None
     return Target.settle(task, None if found is None else map(plain_number, found)), y
+
+
+def is_nonnegative(task: str) -> bool:
+    """Whether the task's link is the log of a number."""
+    return task in TASKS and bool(TASKS[task].power)
 
 
 def _check_distinct(labels: tuple[str, ...]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
@@ -14,24 +15,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 lazy import networkx as nx
 
-from hiergraph.blend import folds
-from hiergraph.blend.training import CrossFit
 from hiergraph.core import storage
-from hiergraph.core.frames import (
-    Eager,
-    Floats,
-    eager,
-    generator,
-    has_names,
-    require,
-    with_floats,
-    wrap,
-)
-from hiergraph.encoders import preparing, saving, settings
-from hiergraph.encoders.preparing import Setup
-from hiergraph.hierarchy.rows import Folds, group_rows
+from hiergraph.core.checks import check_choice
+from hiergraph.core.frames import Floats, as_list, eager, has_names, require, with_floats, wrap
+from hiergraph.core.response import read_response
+from hiergraph.encoders import fitting
 from hiergraph.serving import engines
 from hiergraph.serving.encoding import Encoding
+from hiergraph.serving.fitted import Fitted
 lazy from hiergraph.serving import sql
 
 
@@ -169,8 +160,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
             As in :meth:`fit_transform`. Here they only keep those columns from being predictors.
         """
         given = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-        setup, batch = preparing.first_batch(self, X, wrap(X)[0], given, [groups, key])
-        return self._adopt(setup, batch.fit(batch.ledgers()))
+        return self._adopt(fitting.fit(self, X, given, groups, key)[0])
 
     def fit_transform(
         self,
@@ -199,26 +189,14 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         key : str, optional
             An integer column whose hash gives the fold, alike in memory and on every engine.
         """
-        frame, restore = wrap(X)
         given = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-        setup, batch = preparing.first_batch(self, X, frame, given, [groups, key])
-        rng = generator(self.random_state)
-        plan = folds.plan(frame, X, self.cv, groups, key, rng)
-        ledgers = batch.ledgers(plan if isinstance(plan, Folds) else None)
-        encodings = batch.fit(ledgers)
-        order = setup.layout.outputs({name: e.suffixes for name, e in encodings.items()})
-        if not isinstance(plan, Folds):
-            result = _assemble(frame, encodings, batch.refit_by_split(plan, encodings), order)
+        fitted, values, folds = fitting.fit(self, X, given, groups, key, cross=True)
+        (frame, restore), order = wrap(X), fitted.layout.outputs(fitted.suffixes)
+        if isinstance(frame, nw.LazyFrame):
+            result = engines.join_folds(frame, fitted.encodings, values, order, folds)
         else:
-            noise = (self.hide, self.jitter) if batch.netted else (0.0, 0.0)
-            fits = {n: CrossFit(e, ledgers[n], rng, *noise) for n, e in encodings.items()}
-            if isinstance(frame, nw.LazyFrame):
-                values = {n: partial(_of_fold, encodings[n], fit) for n, fit in fits.items()}
-                result = engines.join_values(frame, encodings, values, order, plan)
-            else:
-                arrays = {n: fit.at(batch.codes[n].rows.cells(plan)) for n, fit in fits.items()}
-                result = _assemble(frame, encodings, arrays, order)
-        self._adopt(setup, encodings)
+            result = with_floats(frame, _by_name(fitted, values), order)
+        self._adopt(fitted)
         return restore(result)
 
     def transform(self, X: Any) -> Any:
@@ -228,36 +206,19 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         rows: their own targets are in their values. A lazy frame is scanned now for its distinct
         codes, and the join is left to run later.
         """
-        encodings, layout = self._fitted(), self.setup_.layout
-        frame, restore = wrap(X)
-        frame, present = layout.aligned(frame, has_names(X), self)
-        order = layout.outputs({name: e.suffixes for name, e in encodings.items()}, present)
-        strict = self.handle_unknown == "error"
+        fitted, (frame, restore) = self._fitted(), wrap(X)
+        frame, present = fitted.layout.aligned(frame, has_names(X), self)
+        order = fitted.layout.outputs(fitted.suffixes, present)
         if isinstance(frame, nw.LazyFrame):
-            values = {name: partial(_of_groups, e, strict) for name, e in encodings.items()}
-            return restore(engines.join_values(frame, encodings, values, order))
-        arrays = {name: e.look_up(frame, strict=strict) for name, e in encodings.items()}
-        return restore(_assemble(frame, encodings, arrays, order))
+            strict = self.handle_unknown == "error"
+            return restore(engines.join_codes(frame, fitted.encodings, order, strict))
+        return restore(with_floats(frame, self._look_up(frame), order))
 
     def look_up(self, X: Any) -> dict[str, Floats]:
         """The new columns of :meth:`transform`, from a frame that need only hold the codes."""
-        frame, strict = eager(X, "look_up"), self.handle_unknown == "error"
+        frame = eager(X, "look_up")
         require(frame.columns, self.code_columns_)
-        return {
-            name + suffix: values
-            for name, e in self._fitted().items()
-            for suffix, values in zip(e.suffixes, e.look_up(frame, strict=strict), strict=True)
-        }
-
-    @property
-    def code_columns_(self) -> list[str]:
-        """The columns of codes and of their ancestors."""
-        return [n for name, e in self._fitted().items() for n in (*e.hierarchy.columns, name)]
-
-    @property
-    def files_(self) -> list[tuple[int, str]]:
-        """The size and SHA-256 digest of each training file, if the rows came from files."""
-        return list(self.setup_.files)
+        return self._look_up(frame)
 
     def record_source(
         self, files: Sequence[tuple[int, str]], columns: Sequence[str], outcomes: Sequence[str]
@@ -267,8 +228,8 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         Later tables may lack the ``outcomes``, which are known only with the target.
         """
         optional = [name for name in columns if name in outcomes]
-        layout = replace(self.setup_.layout, columns=columns, optional=optional)
-        self._adopt(replace(self.setup_, layout=layout, files=files), self._fitted())
+        layout = replace(self._fitted().layout, columns=columns, optional=optional)
+        self._adopt(replace(self._fitted(), layout=layout, files=files))
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, offset: Any = None
@@ -279,40 +240,22 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         learned by :meth:`fit`; it stays as it is, and describes the new codes.
         """
         given = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-        if not hasattr(self, "encodings_"):
-            setup, batch = preparing.first_batch(self, X, wrap(X)[0], given, [], in_parts=True)
-            return self._adopt(setup, batch.fit(batch.ledgers()))
-        setup, batch = preparing.next_batch(self, self.setup_, X, given)
-        ledgers, encodings = batch.ledgers(), {}
-        for name, code in batch.codes.items():
-            before = replace(self.encodings_[name], hierarchy=code.hierarchy)
-            encodings[name] = before.added(
-                ledgers[name], code.rows.spellings, code.vectors, self.task
-            )
-        return self._adopt(setup, encodings)
+        if not hasattr(self, "_state"):
+            return self._adopt(fitting.fit(self, X, given, in_parts=True)[0])
+        fitted = self._fitted()
+        fitting.check_additive(fitted.netted, learns_graph=False)
+        frame, _ = fitted.layout.aligned(wrap(X)[0], has_names(X), self)
+        response = read_response(frame, self.task, unit=fitted.weight_unit, **given)
+        return self._adopt(fitted.added(frame, response, self.task))
 
     def merge(self, other: BlendEncoder) -> Self:
         """Add the rows that ``other`` was fitted on, as :meth:`partial_fit` would.
 
         This encoder changes and is returned; ``other`` does not change.
         """
-        ours, theirs = self._fitted(), other._fitted()
-        for encoder in (self, other):
-            settings.check_mergeable(
-                encoder.setup_.netted, bool(encoder.embedders_ or encoder.pyramids_)
-            )
-        mine, yours = (
-            {n: (e.hierarchy, e.recipe) for n, e in side.items()} for side in (ours, theirs)
-        )
-        if mine != yours:
-            raise ValueError(
-                f"Encoders merge only with the same code columns, hierarchies and blend settings. "
-                f"One has {mine}, the other {yours}."
-            )
-        merged = {
-            n: ours[n].added(e.ledger, e.spellings, None, self.task) for n, e in theirs.items()
-        }
-        return self._adopt(self.setup_, merged)
+        for fitted in (self._fitted(), other._fitted()):
+            fitting.check_additive(fitted.netted, bool(fitted.embedders or fitted.pyramids))
+        return self._adopt(self._fitted().merged(other._fitted(), self.task))
 
     def observe(self, X: Any) -> Self:
         """Let unlabelled rows describe their codes to the embedder or the pyramid.
@@ -320,27 +263,21 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         Only codes without labelled rows change, and what was last observed for them is replaced.
         With neither an embedder nor a pyramid there is nothing to do.
         """
-        encodings, setup = dict(self._fitted()), self.setup_
-        frame, _ = wrap(X)
-        if not (has_names(X) and setup.layout.named):
-            frame, _ = setup.layout.aligned(frame, False, self)
-        setup = setup.with_placed(frame, encodings)
-        for name, pyramid in setup.pyramids.items():
-            encodings[name] = replace(encodings[name], hierarchy=pyramid.hierarchy_)
-        for name, embedder in setup.embedders.items():
-            rows = group_rows(frame, name, encodings[name].hierarchy, encodings[name].spellings)
-            vectors = embedder.node_vectors(frame, rows)
-            encodings[name] = encodings[name].observed(rows.tree, vectors)
-        return self._adopt(setup, encodings)
+        fitted, (frame, _) = self._fitted(), wrap(X)
+        if not (has_names(X) and fitted.layout.named):
+            frame, _ = fitted.layout.aligned(frame, False, self)
+        return self._adopt(fitted.observed(frame))
 
     def table(self, column: str | None = None) -> pd.DataFrame:
         """One row per node, parents before their children, for one code column or for all.
 
-        ``count`` and ``mean`` are those of all rows at and below the node, as they came. ``lambda``
-        is the trust in the node's own rows against its parent, and ``value`` the result. A
+        ``count``, ``exposure`` and ``mean`` are those of all rows at and below the node, as they
+        came. ``value = lambda * net_mean + (1 - lambda) * parent's value + adjustment``, where
+        ``net_mean`` is what those rows say of the node net of the other columns. ``adjustment`` is
+        there only if the graph, the target's range or the sum over classes moves a value. A
         multiclass target has one such row per ``class``.
         """
-        chosen = self._fitted().values() if column is None else [self._encoding(column)]
+        chosen = self.encodings_.values() if column is None else [self._encoding(column)]
         return pd.concat([encoding.table() for encoding in chosen], ignore_index=True)
 
     def to_networkx(self, column: str | None = None) -> nx.DiGraph:
@@ -358,24 +295,41 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         The values are written into the query, unless ``lookup`` names a table that holds
         :meth:`lookup_table`. ``dialect`` is one of sqlglot's.
         """
-        return sql.query(self._fitted(), self.setup_.layout, table, dialect, lookup)
+        return sql.query(self.encodings_, self._fitted().layout, table, dialect, lookup)
 
     def lookup_table(self) -> pd.DataFrame:
         """The rows of the table that ``to_sql(..., lookup=name)`` joins."""
-        return sql.lookup_table(self._fitted())
+        return sql.lookup_table(self.encodings_)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted encoder, atomically, for :func:`hiergraph.load`. No rows are saved."""
-        storage.write(path, "BlendEncoder", saving.to_state(self, self._fitted(), self.setup_))
+        fitted, params = self._fitted(), self.get_params(deep=False)
+        del params["codes"], params["embedder"]
+        params["extras"] = as_list(self.extras)
+        params["predictors"] = None if self.predictors is None else self.predictors_
+        # Splitters and generators are Python objects. They play no part in what is served.
+        params["cv"] = self.cv if isinstance(self.cv, Integral | str) else None
+        params["random_state"] = self.random_state if isinstance(self.random_state, Integral) else None
+        storage.write(path, "BlendEncoder", {"params": params, **fitted.to_state()})
+
+    @classmethod
+    def from_state(cls, state: storage.State) -> Self:
+        """The encoder that :meth:`save` described."""
+        fitted = Fitted.from_state(state)
+        return cls(**fitted.graph_arguments(), **state["params"])._adopt(fitted)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that :meth:`transform` returns."""
-        suffixes = {name: encoding.suffixes for name, encoding in self._fitted().items()}
-        return np.array(self.setup_.layout.names_out(suffixes, input_features), dtype=object)
+        fitted = self._fitted()
+        return np.array(fitted.layout.names_out(fitted.suffixes, input_features), dtype=object)
+
+    @property
+    def encodings_(self) -> dict[str, Encoding]:
+        return self._fitted().encodings
 
     @property
     def variances_(self) -> pd.DataFrame:
-        return pd.concat([e.variance_table() for e in self._fitted().values()], ignore_index=True)
+        return pd.concat([e.variance_table() for e in self.encodings_.values()], ignore_index=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -383,48 +337,38 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.allow_nan = True
         return tags
 
-    def _adopt(self, setup: Setup, encodings: dict[str, Encoding]) -> Self:
+    def _adopt(self, fitted: Fitted) -> Self:
         """Take on a finished fit, so that a failed one leaves the encoder as it was."""
-        target = next(iter(encodings.values())).ledger.target
-        self.setup_, self.encodings_ = setup, encodings
-        self.task_ = target.task
-        self.classes_ = np.array(target.values) if target.classes else None
-        self.predictors_ = list(setup.predictors)
-        self.embedders_, self.pyramids_ = setup.embedders, setup.pyramids
-        setup.layout.record(self)
+        self._state, target = fitted, fitted.target
+        self.task_, self.classes_ = target.task, np.array(target.values) if target.classes else None
+        self.predictors_, self.files_ = list(fitted.predictors), list(fitted.files)
+        self.embedders_, self.pyramids_ = fitted.embedders, fitted.pyramids
+        self.code_columns_ = fitted.code_columns
+        self.output_columns_ = [n + suffix for n, own in fitted.suffixes.items() for suffix in own]
+        fitted.layout.record(self)
         return self
 
-    def _fitted(self) -> dict[str, Encoding]:
-        if not hasattr(self, "encodings_"):
+    def _fitted(self) -> Fitted:
+        if not hasattr(self, "_state"):
             raise NotFittedError("This BlendEncoder is not fitted yet. Call fit or fit_transform.")
-        return self.encodings_
+        return self._state
+
+    def _look_up(self, frame: Any) -> dict[str, Floats]:
+        strict = self.handle_unknown == "error"
+        values = {name: e.look_up(frame, strict=strict) for name, e in self.encodings_.items()}
+        return _by_name(self._state, values)
 
     def _encoding(self, column: str | None) -> Encoding:
-        encodings = self._fitted()
+        encodings = self.encodings_
         if column is None and len(encodings) == 1:
             (column,) = encodings
-        if str(column) not in encodings:
-            raise ValueError(f"column must be one of {list(encodings)}, not {column!r}.")
+        check_choice(str(column), "column", list(encodings))
         return encodings[str(column)]
 
 
-def _assemble(
-    frame: Any, encodings: Mapping[str, Encoding], arrays: Mapping[str, Floats], order: list[str]
-) -> Any:
-    new = {
-        name + suffix: values
-        for name, columns in arrays.items()
-        for suffix, values in zip(encodings[name].suffixes, columns, strict=True)
+def _by_name(fitted: Fitted, values: Mapping[str, Floats]) -> dict[str, Floats]:
+    return {
+        name + suffix: column
+        for name, columns in values.items()
+        for suffix, column in zip(fitted.encodings[name].suffixes, columns, strict=True)
     }
-    return with_floats(frame, new, order)
-
-
-def _of_groups(encoding: Encoding, strict: bool, groups: Eager) -> Floats:
-    return encoding.look_up(groups, strict=strict, repeats=groups[engines.ROWS].to_numpy())
-
-
-def _of_fold(encoding: Encoding, fit: CrossFit, groups: Eager) -> Floats:
-    nodes = encoding.matcher.match(groups, strict=False)
-    if nodes.max() >= len(encoding.tree):
-        raise ValueError("The lazy frame gave other codes on a second scan. Persist it first.")
-    return fit.at(groups[engines.FOLD].to_numpy().astype(np.int64) * len(encoding.tree) + nodes)

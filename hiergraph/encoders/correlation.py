@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 lazy from scipy.optimize import dual_annealing
 
-from hiergraph.blend import folds
+from hiergraph.core import folds
 from hiergraph.blend.rules import shrink
 from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.frames import (

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hiergraph.blend import folds
+from hiergraph.core import folds
 from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.frames import (
     Eager,
@@ -25,7 +25,7 @@ from hiergraph.core.frames import (
     with_floats,
     wrap,
 )
-from hiergraph.core.predictors import named_predictors, one_hot, usable_predictors, without_target
+from hiergraph.predictors.matrix import named_predictors, one_hot, usable_predictors, without_target
 from hiergraph.core.target import read_target
 from hiergraph.encoders.network import NetworkModel
 from hiergraph.hierarchy import Hierarchy

@@ -1,7 +1,7 @@
 """Does a code, and its hierarchy, help a model on seen, rare and unseen codes?"""
 
-from hiergraph.core.losses import gain, row_loss
-from hiergraph.core.predictors import one_hot
+from hiergraph.core.tasks import gain, row_loss
+from hiergraph.predictors.matrix import one_hot
 from hiergraph.evaluation.protocol import Trees, pooled_loss
 from hiergraph.evaluation.result import Evaluation
 from hiergraph.evaluation.run import evaluate

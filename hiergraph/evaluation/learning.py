@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from hiergraph.core.screening import choose_predictors, read_levels
+from hiergraph.predictors.screen import choose_predictors, read_levels
 from hiergraph.datasets import match_column
 from hiergraph.evaluation.problem import Problem, spelt_titles, without_ancestors
 from hiergraph.graph.code_map import CodeMap

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hiergraph.core.frames import Ints, as_list, eager, examples, typed_table
-from hiergraph.core.screening import Choice, Outcome, choose_predictors, row_levels
+from hiergraph.predictors.screen import Choice, Outcome, choose_predictors, row_levels
 from hiergraph.core.target import Target
 from hiergraph.datasets import match_column
 from hiergraph.graph.code_map import TOP_LEVEL

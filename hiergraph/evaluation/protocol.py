@@ -13,7 +13,7 @@ import xgboost as xgb
 
 from hiergraph.blend.families import FAMILIES
 from hiergraph.core.frames import Ints
-from hiergraph.core.losses import row_loss
+from hiergraph.core.tasks import row_loss
 from hiergraph.evaluation.splits import Split
 
 _TREES = {"max_depth": 4, "eta": 0.05, "min_child_weight": 20, "subsample": 0.8}

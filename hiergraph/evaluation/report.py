@@ -8,7 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from hiergraph.core.losses import LOSSES
+from hiergraph.core.tasks import TASKS
 from hiergraph.evaluation.scores import BASELINE, Estimate
 from hiergraph.graph.code_map import TOP_LEVEL, shortened
 lazy from hiergraph.evaluation.result import Evaluation
@@ -28,7 +28,7 @@ def render(result: Evaluation) -> str:
         result=result,
         problem=result.problem,
         verdict=result.verdict,
-        loss=LOSSES[result.problem.task].replace("_", " ").replace("poisson", "Poisson"),
+        loss=TASKS[result.problem.task].loss.replace("_", " ").replace("poisson", "Poisson"),
         methods=_methods(result),
         charts={
             name: [(label, json.loads(figure.to_json())) for label, figure in variants.items()]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from hiergraph.core.predictors import one_hot
+from hiergraph.predictors.matrix import one_hot
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.evaluation.explain import Dependence, dependence
 from hiergraph.evaluation.methods import Fold, Method, default_methods, pyramid_sizes, study_methods

@@ -14,7 +14,7 @@ from scipy.sparse import coo_array
 from sklearn.metrics import average_precision_score
 
 from hiergraph.core.frames import Floats, Ints
-from hiergraph.core.losses import LOSSES, gain, row_loss
+from hiergraph.core.tasks import TASKS, gain, row_loss
 
 BASELINE = "no code"
 SPLITS = ("seen", "rare", "unseen")
@@ -149,7 +149,7 @@ class Scores:
         losses = {pair: self._loss(*pair, rows) for pair in self.held_out.predictions}
         for (method, model), predictions in self.held_out.predictions.items():
             loss = losses[method, model]
-            metrics = {LOSSES[self.task]: loss, "gain": gain(loss, losses[BASELINE, model])}
+            metrics = {TASKS[self.task].loss: loss, "gain": gain(loss, losses[BASELINE, model])}
             if self.task == "binary" and y.any():
                 metrics["pr_auc"] = self._pr_auc(y, predictions[rows], rows)
             if self.task != "multiclass":

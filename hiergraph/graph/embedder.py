@@ -27,7 +27,7 @@ from hiergraph.core.frames import (
     require,
     wrap,
 )
-from hiergraph.core.predictors import named_predictors, usable_predictors
+from hiergraph.predictors.matrix import named_predictors, usable_predictors
 from hiergraph.core.storage import State
 from hiergraph.graph.features import NO_LAZY_WEIGHTS, Flagged, Ranked, fit_scalers
 from hiergraph.hierarchy import Hierarchy

@@ -184,7 +184,7 @@ class Hierarchy:
         """Paths from the clean text of the ancestor columns and, last, of the code."""
         return _ending_at_blanks(texts)
 
-    def misfits(self, tree: Tree) -> Any:
+    def unplaced(self, tree: Tree) -> Any:
         """Which nodes, as codes, do not look like this hierarchy's: those with no ancestor."""
         return (tree.depth == 1) & (self.kind != "flat" and self != Columns(()))
 
@@ -268,7 +268,7 @@ class Naics(Prefixes):
         names = ["sector", "subsector", "industry group", "industry", "national industry"]
         return [*names, *super().level_names(depth)[len(names) :]][:depth]
 
-    def misfits(self, tree: Tree) -> Any:
+    def unplaced(self, tree: Tree) -> Any:
         return ~np.asarray(pc.ascii_is_decimal(pc.replace_substring(tree.labels, "-", "")))
 
     def clean(self, text: pa.Array) -> pa.Array:

@@ -7,14 +7,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from hiergraph.core.frames import Eager, Floats, Ints, examples
 from hiergraph.hierarchy import Codes, Hierarchy, Tree
 from hiergraph.hierarchy.rows import Rows
-from hiergraph.hierarchy.text import EMPTY, SEPARATOR, Spelling, loose, strings
+from hiergraph.hierarchy.text import EMPTY, SEPARATOR, TEXT, Spelling, loose, strings
 
 _LARGE_BATCH = 50
+_FEW_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Matcher:
 
         ``repeats`` is the number of rows that each row of ``frame`` stands for.
         """
+        if len(frame) <= _FEW_ROWS and (known := self._as_trained(frame)) is not None:
+            return known
         codes = self.hierarchy.read(frame, self.column, self.spellings)
         nodes, unknown = self.tree.locate(codes.paths)
         is_new = ~self.labelled[nodes]
@@ -57,13 +61,30 @@ class Matcher:
             if lost.any():
                 self._check_lost(codes, new[lost], names.filter(lost), strict, repeats)
             nodes[unknown] += len(self.tree)
-        return nodes.take(codes.index)
+        return nodes[codes.index]
 
     def check_additions(self, tree: Tree, labelled: Any) -> None:
         """Warn if the ``labelled`` codes of another tree are known ones, written another way."""
         paths = tree.paths(np.flatnonzero(labelled))
         if len(unknown := self.tree.locate(paths)[1]):
             self._check_spelling(self.hierarchy.identify([level.take(unknown) for level in paths]))
+
+    def _as_trained(self, frame: Eager) -> Ints | None:
+        """The rows' nodes if all are written exactly as training codes, which spares the reading."""
+        columns = []
+        for name, spelling in zip((*self.hierarchy.columns, self.column), self.spellings, strict=True):
+            values = frame.get_column(name).to_list()
+            if not set(map(type, values)) <= ({str} if spelling.zero_led else {str, int}):
+                return None
+            columns.append(map(str, values))
+        nodes = [self._trained.get(SEPARATOR.join(row)) for row in zip(*columns, strict=True)]
+        return None if None in nodes else np.array(nodes, np.int64)
+
+    @cached_property
+    def _trained(self) -> dict[str, int]:
+        nodes = np.flatnonzero(self.labelled)
+        names = strings(self.hierarchy.identify(self.tree.paths(nodes)))
+        return dict(zip(names, nodes.tolist(), strict=True))
 
     @cached_property
     def _anchored(self) -> Any:
@@ -77,8 +98,8 @@ class Matcher:
     @cached_property
     def _known(self) -> dict[str, str]:
         """Training codes, by what is left of them when spelling is set aside."""
-        names = self.hierarchy.identify(self.tree.paths(np.flatnonzero(self.labelled)))
-        return dict(zip(strings(loose(names)), strings(names), strict=True))
+        bare = loose(pa.array(self._trained, TEXT))
+        return dict(zip(strings(bare), self._trained, strict=True))
 
     def _check_spelling(self, names: Any) -> None:
         known = self._known
@@ -114,7 +135,7 @@ class Matcher:
 
 def check_hierarchy(column: str, hierarchy: Hierarchy, tree: Tree, count: Floats) -> None:
     """Warn if most training rows, of which each node has ``count``, do not fit the hierarchy."""
-    odd = np.flatnonzero(hierarchy.misfits(tree) & (count > 0))
+    odd = np.flatnonzero(hierarchy.unplaced(tree) & (count > 0))
     if len(odd):
         odd = odd[np.asarray(pc.not_equal(tree.labels.take(odd), EMPTY))]
     if count.sum() >= _LARGE_BATCH and 2 * count[odd].sum() > count.sum():

@@ -6,22 +6,14 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from hiergraph.core.frames import Eager, Floats, Ints, Lazy
+from hiergraph.core.folds import Folds
+from hiergraph.core.frames import Eager, Floats, Ints, Lazy, Term, collected
 from hiergraph.hierarchy.kinds import Hierarchy
 from hiergraph.hierarchy.text import MAX_CODES, Spelling, too_many_codes
 from hiergraph.hierarchy.tree import Tree
 
-# One number per row: an array in memory, an expression on an engine, or None for 1.
-type Term = Any
 # Nodes times classes times folds. A fit holds about ten arrays of this size.
 MAX_CELLS = 200_000_000
-
-
-class Folds(NamedTuple):
-    """Each row's fold, from 0 to ``size - 1``."""
-
-    of_row: Term
-    size: int
 
 
 class Rows:
@@ -36,7 +28,7 @@ class Rows:
         codes = hierarchy.read(frame, column, known)
         self.column, self.hierarchy = column, hierarchy
         self.tree, nodes = Tree.build(codes.paths)
-        self.node, self.spellings = nodes.take(codes.index), codes.spellings
+        self.node, self.spellings = nodes[codes.index], codes.spellings
 
     def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:
         """Shape (n_terms, n_folds, n_nodes): each term summed over each node's own rows."""
@@ -44,6 +36,10 @@ class Rows:
         self.check_room(shape[0], classes)
         sums = [np.bincount(cell, term, shape[0] * shape[1]) for term in terms]
         return np.array(sums, np.float64).reshape(-1, *shape)
+
+    def levels(self) -> Ints:
+        """Shape (n_levels, n_rows): each row's node on every level. A short path repeats its end."""
+        return np.maximum.accumulate(self.tree.lineage(np.arange(len(self.tree))))[:, self.node]
 
     def check_room(self, n_folds: int, classes: int) -> None:
         """Refuse sums that would not fit in memory."""
@@ -105,8 +101,3 @@ def group_rows(
     return Rows(frame, column, hierarchy, known)
 
 
-def collected(query: Lazy) -> Eager:
-    """The small result of a query, in memory."""
-    if query.implementation.is_polars():
-        return query.collect(backend="polars", engine="streaming")
-    return query.collect(backend="pyarrow")

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hiergraph.core.distinct import factorize
 from hiergraph.core.frames import Ints, examples
 
 TEXT = pa.large_string()
@@ -118,32 +119,6 @@ def loose(text: pa.Array) -> pa.Array:
 def strings(text: pa.Array) -> list[Any]:
     """The Python strings of ``text``."""
     return text.to_numpy(zero_copy_only=False).tolist()
-
-
-def factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
-    """Each row's position among the distinct values, and those as an Arrow or object array."""
-    native = column.to_native()
-    if not isinstance(native, pd.Series):
-        return _encode(column.to_arrow())
-    values = native.to_numpy() if isinstance(native.dtype, np.dtype) else native.array
-    try:
-        return _encode(pa.array(values, from_pandas=True))
-    except pa.ArrowException, OverflowError:
-        # Arrow has no type for a column that mixes text and numbers.
-        return pd.factorize(np.asarray(values, object), use_na_sentinel=False)
-
-
-def _encode(array: Any) -> tuple[Ints, pa.Array]:
-    if pa.types.is_null(array.type):
-        array = array.cast(TEXT)
-    if pa.types.is_dictionary(array.type):
-        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        index, used = _encode(array.indices)
-        return index, array.dictionary.take(used)
-    encoded = pc.dictionary_encode(array, null_encoding="encode")
-    if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
-    return encoded.indices.to_numpy(), encoded.dictionary
 
 
 def _typed_text(values: Any, column: str) -> tuple[pa.Array, bool]:

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 lazy import networkx as nx
@@ -132,6 +133,18 @@ class Tree:
         for level in reversed(self.levels):
             level.add_to_parents(totals, totals[..., level.nodes])
         return totals
+
+    def below(self, by_level: Floats) -> Floats:
+        """For each node, the sum of ``by_level`` over the levels below it, along the last axis."""
+        deeper = np.cumsum(by_level[..., ::-1], axis=-1)[..., ::-1]
+        return np.insert(deeper, deeper.shape[-1], 0, axis=-1)[..., self.depth]
+
+    def describe(self, shown: Any) -> pd.DataFrame:
+        """The ``shown`` nodes, parents before their children, indexed by their numbers."""
+        order = sorted(np.flatnonzero(shown), key=lambda n: self.keys[n].split(SEPARATOR) if n else [])
+        columns = {"node": np.arange(len(self)), "parent": self.parent, "level": self.depth}
+        paths = ["", *(key.replace(SEPARATOR, " > ") for key in self.keys[1:])]
+        return pd.DataFrame({**columns, "code": strings(self.labels), "path": paths}).iloc[order]
 
     def to_networkx(self, attributes: dict[str, list[Any]] | None = None) -> nx.DiGraph:
         """Edges from parent to child. A node is named by its label, or by its path if shared."""

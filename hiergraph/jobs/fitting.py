@@ -17,7 +17,7 @@ from hiergraph.datasets.targets import check_inferred_classes, naming_target
 from hiergraph.io.cells import identifier, literal, trimmed, whole_numbers
 from hiergraph.io.code_spec import CodeSpec
 from hiergraph.jobs.applying import fingerprint, output_names, write_encoded
-lazy from hiergraph.core.screening import Outcome, choose_predictors, leak, read_levels
+lazy from hiergraph.predictors.screen import Outcome, choose_predictors, leak, read_levels
 
 # Up to this many rows, reading a file whole is quick, and lets every cell decide the types.
 STREAM_ABOVE = 1_000_000

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from hiergraph import Hierarchy
-from hiergraph.core.predictors import one_hot
-from hiergraph.core.screening import Outcome, leak
+from hiergraph.predictors.matrix import one_hot
+from hiergraph.predictors.screen import Outcome, leak
 from hiergraph.datasets import read_table, simulate_loans
 from hiergraph.evaluation.learning import learn_pyramid
 from hiergraph.evaluation.problem import Problem

@@ -2,24 +2,32 @@
 
 import warnings
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.core.frames import Eager, Ints, Lazy, examples, names_of, paired, require
-from hiergraph.hierarchy.rows import Folds, collected
+from hiergraph.core.frames import Eager, Ints, Lazy, Term, collected, examples, names_of, paired, require
 
-type Splits = list[tuple[Ints, Ints]]
 MAX_FOLDS = 1000
 _PRIME = 2**31 - 1
 
 
-def plan(
-    frame: Eager | Lazy, X: Any, cv: Any, groups: Any, key: str | None, rng: np.random.Generator
-) -> Folds | Splits:
-    """The folds that ``cv``, ``groups`` and ``key`` ask for."""
+class Folds(NamedTuple):
+    """Each row's fold, from 0 to ``size - 1``."""
+
+    of_row: Term
+    size: int
+
+
+def make_folds(
+    frame: Eager | Lazy, X: Any, cv: Any, groups: Any, key: str | None, rng: np.random.Generator, hashes: Any = None
+) -> Folds | list[tuple[Ints, Ints]]:
+    """The folds that ``cv``, ``groups`` and ``key`` ask for; or pairs of training and test rows.
+
+    Rows with equal ``hashes`` share a fold, where that is left to chance.
+    """
     counted = isinstance(cv, Integral)
     if cv is None or (counted and not 2 <= cv <= MAX_FOLDS) or isinstance(cv, float):
         raise ValueError(
@@ -37,13 +45,15 @@ def plan(
             "A lazy frame has no row order, so its folds come from a column. Pass an integer id "
             "(of the row, or of its group) as key=, or name a fold column in cv=."
         )
+    if counted and groups is None and hashes is not None:
+        return from_hash(hashes, cv, rng)
     groups = None if groups is None else paired(frame, groups, "groups")
     return (
-        dealt(len(frame), cv, rng, groups) if counted else from_splitter(cv, X, len(frame), groups)
+        at_random(len(frame), cv, rng, groups) if counted else from_splitter(cv, X, len(frame), groups)
     )
 
 
-def dealt(n_rows: int, n_folds: int, rng: np.random.Generator, groups: Any = None) -> Folds:
+def at_random(n_rows: int, n_folds: int, rng: np.random.Generator, groups: Any = None) -> Folds:
     """Rows, or whole groups of them, dealt evenly and at random."""
     if groups is not None:
         index, distinct = pd.factorize(groups, sort=True, use_na_sentinel=False)
@@ -51,6 +61,12 @@ def dealt(n_rows: int, n_folds: int, rng: np.random.Generator, groups: Any = Non
     # One long deal, repeated: shuffling millions of rows would cost as much as the whole fit.
     deal = rng.permutation(min(n_rows, 65_521)) % n_folds
     return Folds(np.resize(deal.astype(np.min_scalar_type(n_folds)), n_rows), n_folds)
+
+
+def from_hash(hashes: Any, n_folds: int, rng: np.random.Generator) -> Folds:
+    """Folds from each row's 64-bit hash, so that equal rows share one."""
+    mixed = hashes * np.uint64(rng.integers(2**62) * 2 + 1) >> np.uint64(40)
+    return Folds((mixed * np.uint64(n_folds) >> np.uint64(24)).astype(np.int16), n_folds)
 
 
 def from_key(frame: Eager | Lazy, key: str, n_folds: int, rng: np.random.Generator) -> Folds:
@@ -85,7 +101,7 @@ def from_column(frame: Eager | Lazy, column: str) -> Folds:
     return _evaluated(frame, fold, len(labels))
 
 
-def from_splitter(cv: Any, X: Any, n_rows: int, groups: Any) -> Folds | Splits:
+def from_splitter(cv: Any, X: Any, n_rows: int, groups: Any) -> Folds | list[tuple[Ints, Ints]]:
     """Folds if each split trains on all other rows; otherwise the splits as they are."""
     if hasattr(cv, "split"):
         # A stratified splitter gets one class, since folds that follow y would carry it.

@@ -1,0 +1,79 @@
+"""Nested random effects on one tree, on the link scale, for several fits side by side.
+
+Arrays have shape (n_fits, n_outputs, n_rows or n_nodes). The last fit is the one on all rows.
+"""
+
+import numpy as np
+
+from hiergraph.blend import bayes
+from hiergraph.core.frames import Floats, Ints
+from hiergraph.hierarchy import Tree
+
+
+class Effects:
+    """A code's effects, or an interaction's.
+
+    Attributes
+    ----------
+    node : ndarray of shape (n_rows,)
+    ratios : ndarray of shape (n_outputs, n_levels)
+        Each level's variance over the noise. One that starts at zero stays there.
+    value, variance : ndarray of shape (n_fits, n_outputs, n_nodes)
+        The sum of the effects down to each node, and its variance in units of the noise.
+    weight, total : ndarray of the same shape
+        The latest sums over each node's own rows, net of all else in the model.
+    freedom : float
+        The effective number of parameters.
+    """
+
+    def __init__(self, tree: Tree, node: Ints, ratios: Floats, n_fits: int) -> None:
+        self.tree, self.node, self.ratios = tree, node.astype(np.intp), ratios
+        self.value = np.zeros((n_fits, len(ratios), len(tree)))
+        self.variance = self.weight = self.total = self.value
+        self.freedom = 0.0
+
+    @property
+    def ratio(self) -> Floats:
+        """Shape (n_outputs, n_nodes): each node's variance over the noise."""
+        return self.ratios.take(self.tree.depth - 1, axis=1)
+
+    def sums(self, terms: Floats) -> Floats:
+        """From rows to nodes, along the last axis."""
+        flat = terms.reshape(-1, len(self.node))
+        sums = [np.bincount(self.node, row, len(self.tree)) for row in flat]
+        return np.reshape(sums, (*terms.shape[:-1], -1))
+
+    def gather(self, slope: Floats, curvature: Floats) -> None:
+        """Sum the rows' working responses, given the log-likelihood's derivatives."""
+        self.weight = self.sums(curvature)
+        self.total = self.sums(slope) + self.weight * self.value
+
+    def learn_variances(self, noise: float, steps: int) -> None:
+        """MacKay's fixed point, on the fit of all rows. Each step moves a ratio at most threefold."""
+        for _ in range(steps):
+            ratio = self.ratio
+            evidence = bayes.upward(self.tree, self.weight[-1], self.total[-1], ratio)
+            _, seen, expected = bayes.level_scores(self.tree, evidence, ratio)
+            self.freedom = float((self.ratios * expected).sum())
+            factor = np.clip(seen / noise / np.maximum(expected, 1e-12), 0.3, 3)
+            moved = np.clip(self.ratios * np.where(expected > 0, factor, 0), 1e-6, 1e4)
+            self.ratios = np.where(self.ratios > 0, moved, 0)
+
+    def step(self, share: float, limit: float) -> Floats:
+        """Go a ``share`` of the way to the posterior, but no further than ``limit``.
+
+        Returns the change in each row's margin.
+        """
+        ratio = self.ratio
+        evidence = bayes.upward(self.tree, self.weight, self.total, ratio)
+        mean, self.variance, _ = bayes.downward(self.tree, evidence, ratio)
+        change = np.clip(share * (mean - self.value), -limit, limit)
+        self.value = self.value + change
+        return change.take(self.node, axis=-1)
+
+    def smooth(self, columns: Floats, curvature: Floats, output: int) -> Floats:
+        """Shape (n_columns, n_rows): what these effects would make of each of ``columns``."""
+        total, ratio = self.sums(columns * curvature), self.ratio[output]
+        weight = np.broadcast_to(self.sums(curvature), total.shape)
+        evidence = bayes.upward(self.tree, weight, total, ratio)
+        return bayes.downward(self.tree, evidence, ratio).mean.take(self.node, axis=-1)

@@ -1,0 +1,169 @@
+"""The joint fit: a model of the predictors and every code's effects take turns on the link scale.
+
+One fit for each fold, which leaves that fold out, runs beside the fit on all rows. So every row has
+a held-out margin, and the effects on all rows are net of trees that have not seen the row.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from hiergraph.blend.boosting import Boosting
+from hiergraph.blend.effects import Effects
+from hiergraph.core.frames import Floats, Ints
+from hiergraph.core.response import Response
+from hiergraph.core.tasks import Task
+from hiergraph.hierarchy import Tree
+
+import os, json
+P = json.loads(os.environ.get("P", "{}"))
+
+
+@dataclass(frozen=True)
+class Data:
+    """Training rows as arrays, with a target of about unit size.
+
+    Attributes
+    ----------
+    y, offset : ndarray of shape (n_outputs, n_rows)
+        Numbers, or a flag for each class that has an output.
+    weight : ndarray of shape (n_rows,)
+    codes : list of (Tree, ndarray of shape (n_rows,))
+        Each code's tree, and each row's node in it.
+    shift, scale : float
+        ``shift + scale * margin`` is a margin for the target as it was given.
+    """
+
+    task: Task
+    y: Floats
+    weight: Floats
+    offset: Floats
+    codes: Sequence[tuple[Tree, Ints]]
+    shift: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, task: Task, response: Response, codes: Sequence[tuple[Tree, Ints]]) -> Self:
+        """Exposure becomes part of the offset."""
+        y = response.outputs
+        weight = np.ones(y.shape[1]) if response.weight is None else response.weight
+        offset = np.zeros(y.shape) if response.offsets is None else np.array(response.offsets)
+        if response.exposure is not None:
+            offset += task.link(response.exposure)
+        shift, scale = 0.0, 1.0
+        if task.power == 0:
+            shift = np.average(y[0] - offset[0], weights=weight)
+            scale = np.sqrt(np.average((y[0] - offset[0] - shift) ** 2, weights=weight)) or 1.0
+            y, offset = (y - shift) / scale, offset / scale
+        elif task.power:
+            mean = np.average(y[0], weights=weight) or 1.0
+            y, shift = y / mean, np.log(mean)
+        return cls(task, y, weight, offset, codes, float(shift), float(scale))
+
+    @cached_property
+    def intercept(self) -> Floats:
+        """Shape (n_outputs, 1): about the best constant margin, beside the offset."""
+        means = partial(np.average, axis=1, weights=self.weight, keepdims=True)
+        if self.task.power:
+            top = self.offset.max()
+            return self.task.link(means(self.y) / means(np.exp(self.offset - top))) - top
+        return self.task.link(means(self.y)) - means(self.offset)
+
+    def loss(self, margin: Floats) -> Floats:
+        """Each row's deviance; for several classes, summed over each against the rest."""
+        return self.task.deviance(self.y, self.task.inverse(margin)).sum(axis=0)
+
+    def tree_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """XGBoost's settings, from ones whose leaf sizes are in rows."""
+        curvature = self.task.derivatives(self.y, self.intercept + self.offset)[1]
+        # A class says less a row than a number does. A small table needs small leaves.
+        row = np.mean(curvature) * (4 if self.task.power is None else 1)
+        row *= min(1, self.weight.sum() / 4000)
+        return {**settings, **{k: settings[k] * row for k in ("min_child_weight", "reg_lambda")}}
+
+
+class JointFit:
+    """The fits' state. Arrays have shape (n_folds + 1, n_outputs, n_rows); the last is on all rows.
+
+    Attributes
+    ----------
+    terms : list of Effects
+        Those of the codes, and then any interactions.
+    margin : ndarray
+        The sum of the intercept, the offset, ``predictors_part`` and all effects.
+    noise : float
+        A row's variance over what its mean implies; 1 for classes.
+    """
+
+    def __init__(self, data: Data, fold: Ints, n_folds: int) -> None:
+        self.data, self.fold, self.n_folds = data, fold, n_folds
+        self.weight = ((fold != np.arange(n_folds + 1)[:, None]) * data.weight)[:, None]
+        self.intercept = data.intercept
+        self.margin = np.tile(self.intercept + data.offset, (n_folds + 1, 1, 1))
+        self.predictors_part = np.zeros_like(self.margin)
+        self.terms: list[Effects] = []
+        self.noise = 1.0
+        # Classes step at once, and each moves the others' chances. A curved link can overshoot.
+        self.share = 1.0 if len(data.y) == 1 else 0.7
+        self.limit = np.inf if data.task.power == 0 else 1.0
+        for tree, node in data.codes:
+            self.add(tree, node, np.full(len(tree.levels), 0.1 / len(tree.levels)))
+
+    def add(self, tree: Tree, node: Ints, ratios: Floats) -> Effects:
+        """Add effects on ``tree``, whose levels start with these variance ratios."""
+        ratios = np.tile(ratios, (len(self.data.y), 1))
+        self.terms.append(Effects(tree, node, ratios, self.n_folds + 1))
+        return self.terms[-1]
+
+    def held_out(self, values: Floats) -> Floats:
+        """Shape (n_outputs, n_rows): each row's entry in the fit that leaves it out."""
+        return np.take_along_axis(values, self.fold[None, None], axis=0)[0]
+
+    def held_out_loss(self) -> float:
+        return np.average(self.data.loss(self.held_out(self.margin)), weights=self.data.weight)
+
+    def derivatives(self, margin: Floats) -> tuple[Floats, Floats]:
+        """The weighted derivatives of the first fits' log-likelihoods, given their margins."""
+        slope, curvature = self.data.task.derivatives(self.data.y, margin)
+        weight = self.weight[: len(margin)]
+        slope *= weight
+        return slope, curvature * weight
+
+    def sweep(self, terms: Sequence[Effects] | None = None, times: int = 1) -> None:
+        """A Newton step for each term in turn, by default of all, and for its variances."""
+        for _ in range(times):
+            self._learn_noise()
+            for term in self.terms if terms is None else terms:
+                term.gather(*self.derivatives(self.margin))
+                term.learn_variances(self.noise, steps=P.get("vs", 3))
+                self.margin += term.step(self.share, self.limit)
+
+    def set_predictors_part(self, part: Floats) -> None:
+        self.margin += part - self.predictors_part
+        self.predictors_part = part
+
+    def boost(
+        self, trees: Boosting, most: int, patience: int, *, turn: int = 10, tick: Callable[[], Any]
+    ) -> None:
+        """Grow ``turn`` rounds and sweep, until the held-out loss has stalled ``patience`` times."""
+        best, stalled = self.held_out_loss(), 0
+        while trees.rounds < most and stalled < patience:
+            rest = (self.margin - self.predictors_part)[:-1]
+            for _ in range(turn):
+                trees.grow(lambda margin, rest=rest: self.derivatives(rest + margin))
+            self.set_predictors_part(np.vstack([trees.margin, [self.held_out(trees.margin)]]))
+            self.sweep()
+            loss = self.held_out_loss()
+            best, stalled = min(best, loss), 0 if loss < best * (1 - P.get("tol", 1e-4)) else stalled + 1
+            tick()
+
+    def _learn_noise(self) -> None:
+        task, weight = self.data.task, self.data.weight
+        if task.power is not None:
+            slope, curvature = task.derivatives(self.data.y, self.margin[-1])
+            rows = weight.sum()
+            free = max(rows - sum(term.freedom for term in self.terms), rows / 10)
+            self.noise = max((slope[0] ** 2 / curvature).ravel() @ weight / free, 1e-6)

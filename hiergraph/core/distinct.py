@@ -1,0 +1,63 @@
+"""A column's distinct values, and each row's position among them."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hiergraph.core.frames import Ints
+
+_MANY_ROWS = 50_000
+
+
+def factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
+    """Each row's position among the distinct values, and those as an Arrow or object array."""
+    native = column.to_native()
+    if not isinstance(native, pd.Series):
+        return _encode(column.to_arrow())
+    values = native.to_numpy() if isinstance(native.dtype, np.dtype) else native.array
+    try:
+        return _encode(pa.array(values, from_pandas=True))
+    except pa.ArrowException, OverflowError:
+        # Arrow has no type for a column that mixes text and numbers.
+        return pd.factorize(np.asarray(values, object), use_na_sentinel=False)
+
+
+def _encode(array: Any) -> tuple[Ints, pa.Array]:
+    if pa.types.is_null(array.type):
+        array = array.cast(pa.large_string())
+    if pa.types.is_dictionary(array.type):
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        index, used = _encode(array.indices)
+        return index, array.dictionary.take(used)
+    if len(array) > _MANY_ROWS and (words := _as_words(array)) is not None:
+        index, distinct = _encode(pa.array(words))
+        return index, pa.array(distinct.to_numpy().view("S8")).cast(pa.large_string())
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+def _as_words(array: Any) -> Any:
+    """Short texts of one length as integers, which hash twice as fast; None for other values."""
+    if isinstance(array, pa.ChunkedArray):
+        if array.num_chunks > 1:
+            return None
+        array = array.chunk(0)
+    if array.type != pa.large_string() or array.null_count:
+        return None
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    width = int(ends[1] - ends[0])
+    if not 0 < width <= 8 or (ends[1:] - ends[:-1] != width).any():
+        return None
+    text = np.frombuffer(data, np.uint8)[ends[0] : ends[-1]]
+    if not text.min():
+        return None
+    # Eight bytes are read from each text's start, so the last ones need some room after them.
+    padded = np.concatenate([text, np.zeros(8, np.uint8)])
+    return np.ndarray(len(array), "<u8", padded, strides=width) & np.uint64(256**width - 1)

@@ -1,0 +1,123 @@
+"""The first step of every fit: from a caller's frame to a response, predictors and grouped codes."""
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+from sklearn.base import clone
+
+from hiergraph.core.columns import ColumnLayout
+from hiergraph.core.frames import (
+    Eager,
+    Floats,
+    Lazy,
+    as_list,
+    column_names,
+    examples,
+    has_names,
+    names_of,
+    require,
+    wrap,
+)
+from hiergraph.core.response import Response, read_response
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.rows import Rows, group_rows
+from hiergraph.predictors.screen import Reason, choose_predictors, named_predictors
+lazy from hiergraph.graph.embedder import GraphEmbedder
+lazy from hiergraph.graph.pyramid import KMeansPyramid
+
+
+@dataclass(frozen=True)
+class Code:
+    """A code column's rows, grouped, with the fitted graph parts that it has."""
+
+    rows: Rows
+    pyramid: KMeansPyramid | None = None
+    embedder: GraphEmbedder | None = None
+    vectors: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A training frame, read. ``sources`` has each code column's hierarchy or unfitted pyramid."""
+
+    frame: Eager | Lazy
+    layout: ColumnLayout
+    sources: dict[str, Any]
+    response: Response
+    roles: Sequence[str]
+
+    @classmethod
+    def read(
+        cls, X: Any, codes: Any, task: str, given: Mapping[str, Any], folds_by: Iterable[Any] = ()
+    ) -> Inputs:
+        """``given`` holds ``y`` and what goes with it; ``folds_by`` the groups, the key and ``cv``."""
+        frame, _ = wrap(X)
+        if not (columns := names_of(frame)):
+            raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
+        sources = _code_columns(codes, columns)
+        response = read_response(frame, task, **given)
+        *keys, cv = [name if isinstance(name, str) else None for name in folds_by] or [None]
+        ancestors = [name for source in sources.values() for name in getattr(source, "columns", ())]
+        roles = [name for name in (*given.values(), *keys, cv) if isinstance(name, str)]
+        # A key or a group names rows, so it belongs in the SQL and in later frames too.
+        optional = [name for name in roles if name not in (*sources, *ancestors, *keys)]
+        return cls(frame, ColumnLayout(columns, ancestors, optional, has_names(X)), sources, response, roles)
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.frame, nw.LazyFrame)
+
+    @property
+    def learned(self) -> list[str]:
+        """The code columns whose hierarchy is to be learned."""
+        return [name for name, source in self.sources.items() if not isinstance(source, Hierarchy)]
+
+    def predictors(self, named: Any, target: Any, keep: Collection[Reason]) -> list[str]:
+        """The ``named`` columns, or those that pass the screen, or fail it only for ``keep``."""
+        if named is not None:
+            return named_predictors(self.frame, named, [*self.sources, target])
+        codes = self.sources | dict.fromkeys(self.learned, Hierarchy())
+        choice = choose_predictors(self.frame, codes, self.response, reserved=self.roles, keep=keep)
+        for columns, advice in (
+            (choice.left_out, "It is left out; to use it, name it in predictors=."),
+            (choice.suspects, "Drop it from X if it is known only after the outcome."),
+        ):
+            if leaks := [name for name, why in columns.items() if why == Reason.LEAK]:
+                warnings.warn(f"Column {examples(leaks)} {Reason.LEAK}. {advice}", stacklevel=4)
+        return choice.used
+
+    def group(self, predictors: Sequence[str], embedder: Any) -> dict[str, Code]:
+        """Group the rows by each code, after learning its pyramid; then learn its vectors."""
+        if embedder is not None and not isinstance(embedder, GraphEmbedder):
+            raise TypeError(
+                f"embedder is a GraphEmbedder or None, not a {type(embedder).__name__}. For "
+                "vectors of your own, give the column a KMeansPyramid(sizes, embedder=vectors)."
+            )
+        codes, frame, weight = {}, self.frame, self.response.weight
+        for name, source in self.sources.items():
+            pyramid = fitted = vectors = None
+            if name in self.learned:
+                pyramid = clone(source).fit(frame, name, weight, predictors=predictors)
+            rows = group_rows(frame, name, source if pyramid is None else pyramid.hierarchy_)
+            if embedder is not None:
+                fitted = clone(embedder)
+                vectors = fitted.fit_rows(frame, predictors, rows, weight)
+            codes[name] = Code(rows, pyramid, fitted, vectors)
+        return codes
+
+
+def _code_columns(codes: Any, columns: Sequence[str]) -> dict[str, Any]:
+    given = codes if isinstance(codes, Mapping) else dict.fromkeys(as_list(codes))
+    sources = {}
+    for name, source in zip(column_names(list(given), columns), given.values(), strict=True):
+        sources[name] = source = Hierarchy() if source is None else source
+        if isinstance(source, Hierarchy):
+            require(columns, source.columns)
+        elif not isinstance(source, KMeansPyramid):
+            raise TypeError(
+                f"Column {name!r} needs a Hierarchy, a KMeansPyramid or None, not {source!r}."
+            )
+    return sources

@@ -1,0 +1,106 @@
+"""Predictors as a matrix: numbers as they are, dates as days, labels by their commonest values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from hiergraph.core.distinct import factorize
+from hiergraph.core.frames import Eager, Ints, float_column, is_number, sample_rows, typed
+from hiergraph.hierarchy.text import SPACES
+
+MOST_CATEGORIES = 100
+_DAY = 86_400_000
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Column:
+    """Labels with their ``categories``, or else numbers, as ``(x - origin) / unit``."""
+
+    name: str
+    categories: list[str] | None = None
+    origin: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def fit(cls, column: nw.Series[Any]) -> Self:
+        name, column = column.name, typed(column)
+        if not is_number(column.dtype):
+            return cls(name, sorted(commonest(column, None, MOST_CATEGORIES)))
+        values = float_column(column[sample_rows(len(column), _SAMPLE)])
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        # Single precision would lose small differences between large numbers.
+        origin = float(low) if abs(low) > 1000 * (high - low) else 0.0
+        return cls(name, None, origin, _DAY if column.dtype.is_temporal() else 1.0)
+
+    def read(self, frame: Eager) -> Any:
+        column = frame.get_column(self.name)
+        if self.categories is None:
+            values = float_column(column)
+            return (values - self.origin) / self.unit if self.origin or self.unit != 1 else values
+        index, texts = labels(column)
+        return np.array([self._positions.get(text, np.nan) for text in texts])[index]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {text: position for position, text in enumerate(self.categories or ())}
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """How training turned each predictor into numbers."""
+
+    columns: Sequence[Column]
+
+    @classmethod
+    def fit(cls, frame: Eager, names: Sequence[str]) -> Self:
+        return cls([Column.fit(frame.get_column(name)) for name in names])
+
+    @property
+    def n_categories(self) -> Ints:
+        """For each column; 0 for a number."""
+        return np.array([len(column.categories or ()) for column in self.columns], np.int64)
+
+    def read(self, frame: Eager) -> np.ndarray:
+        """Single precision, one column a predictor. Blank numbers and rare or new labels are NaN."""
+        X = np.empty((len(self.columns), len(frame)), np.float32)
+        for row, column in zip(X, self.columns, strict=True):
+            np.clip(column.read(frame), -1e38, 1e38, out=row, casting="same_kind")
+        return X.T
+
+
+def labels(column: nw.Series[Any]) -> tuple[Ints, list[str]]:
+    """Each row's position among the distinct values, and their texts, whatever the column's type."""
+    index, values = factorize(column)
+    return index, list(map(_text, values if isinstance(values, np.ndarray) else values.to_pylist()))
+
+
+def commonest(column: nw.Series[Any], weight: Any, most: int) -> list[str]:
+    """The labels with most rows, and in sorted order among equals. A blank is ``""``."""
+    index, texts = labels(column)
+    size = pd.Series(np.bincount(index, weight, len(texts))).groupby(texts).sum()
+    return size[size > 0].sort_values(ascending=False, kind="stable").index[:most].tolist()
+
+
+def one_hot(frame: pd.DataFrame) -> np.ndarray:
+    """A float32 matrix: numbers as they are, dates as days, text as flags of its top 100 values."""
+    table = nw.from_native(frame)
+    matrix = Matrix.fit(table, table.columns)
+    parts = [
+        values[:, None] == np.arange(size) if size else values[:, None]
+        for values, size in zip(matrix.read(table).T, matrix.n_categories, strict=True)
+    ]
+    return np.hstack([np.empty((len(frame), 0)), *parts], dtype=np.float32)
+
+
+def _text(label: Any) -> str:
+    if pd.isna(label):
+        return ""
+    if isinstance(label, bool):
+        return str(label).lower()
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip(SPACES)

@@ -1,0 +1,144 @@
+"""All that a fitted BlendEncoder knows. docs/production.md has the saved format."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from sklearn.base import clone
+
+from hiergraph.blend.sums import NodeSums
+from hiergraph.core.columns import ColumnLayout
+from hiergraph.core.frames import Eager, Lazy, names_of, require
+from hiergraph.core.response import Response
+from hiergraph.core.storage import State
+from hiergraph.core.target import Target
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.rows import group_rows
+from hiergraph.serving.encoding import Encoding
+lazy from hiergraph.graph.embedder import GraphEmbedder
+lazy from hiergraph.graph.pyramid import KMeansPyramid
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Encodings, embedders and pyramids are listed by code column.
+
+    Attributes
+    ----------
+    netted : list of str
+        The columns that were netted out.
+    weight_unit : float
+        The ``sample_weight`` of one row.
+    files : list of (int, str)
+        The size and SHA-256 digest of each training file, if the rows came from files.
+    """
+
+    layout: ColumnLayout
+    encodings: dict[str, Encoding]
+    predictors: Sequence[str]
+    netted: Sequence[str]
+    embedders: dict[str, GraphEmbedder]
+    pyramids: dict[str, KMeansPyramid]
+    weight_unit: float
+    files: Sequence[tuple[int, str]] = ()
+
+    @property
+    def target(self) -> Target:
+        return next(iter(self.encodings.values())).sums.target
+
+    @property
+    def suffixes(self) -> dict[str, Sequence[str]]:
+        return {name: encoding.suffixes for name, encoding in self.encodings.items()}
+
+    @property
+    def code_columns(self) -> list[str]:
+        """The columns of codes and of their ancestors."""
+        return [n for name, e in self.encodings.items() for n in (*e.hierarchy.columns, name)]
+
+    def observed(self, frame: Eager | Lazy) -> Self:
+        """With the codes that have no labelled rows described by those of ``frame``."""
+        new = self._placed(frame, final=False)
+        for name, embedder in self.embedders.items():
+            old = new.encodings[name]
+            rows = group_rows(frame, name, old.hierarchy, old.spellings)
+            new.encodings[name] = old.observed(rows.tree, embedder.node_vectors(frame, rows))
+        return new
+
+    def added(self, frame: Eager | Lazy, response: Response, task: str) -> Self:
+        """With more labelled rows. ``task`` is the encoder's argument."""
+        new = self._placed(frame, final=True)
+        for name, old in new.encodings.items():
+            rows, vectors = group_rows(frame, name, old.hierarchy, old.spellings), None
+            if name in self.embedders:
+                vectors = self.embedders[name].node_vectors(frame, rows, response.weight)
+            sums = NodeSums.gather(rows, response)
+            new.encodings[name] = old.added(sums, rows.spellings, vectors, task)
+        return new
+
+    def merged(self, other: Fitted, task: str) -> Self:
+        """With the rows that ``other`` was fitted on."""
+        mine, yours = (
+            {n: (e.hierarchy, e.blender.settings) for n, e in side.encodings.items()}
+            for side in (self, other)
+        )
+        if mine != yours:
+            raise ValueError(
+                f"Encoders merge only with the same code columns, hierarchies and blend settings. "
+                f"One has {mine}, the other {yours}."
+            )
+        encodings = {
+            name: self.encodings[name].added(theirs.sums, theirs.spellings, None, task)
+            for name, theirs in other.encodings.items()
+        }
+        return replace(self, encodings=encodings)
+
+    def graph_arguments(self) -> dict[str, Any]:
+        """The estimator's ``codes`` and ``embedder``."""
+        codes = {name: encoding.hierarchy for name, encoding in self.encodings.items()}
+        embedder = clone(next(iter(self.embedders.values()))) if self.embedders else None
+        return {"codes": codes | clone(self.pyramids), "embedder": embedder}
+
+    def to_state(self) -> State:
+        codes = [
+            {
+                "hierarchy": None if name in self.pyramids else encoding.hierarchy.to_state(),
+                "pyramid": self.pyramids[name].to_state() if name in self.pyramids else None,
+                "embedder": self.embedders[name].to_state() if name in self.embedders else None,
+                "encoding": encoding.to_state(),
+            }
+            for name, encoding in self.encodings.items()
+        ]
+        plain = {name: getattr(self, name) for name in _PLAIN}
+        return {**plain, "layout": asdict(self.layout), "target": asdict(self.target), "codes": codes}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        target = Target.from_state(state["target"])
+        encodings, embedders, pyramids = {}, {}, {}
+        for code in state["codes"]:
+            name = code["encoding"]["column"]
+            if code["pyramid"]:
+                pyramids[name] = KMeansPyramid.from_state(code["pyramid"])
+                hierarchy: Hierarchy = pyramids[name].hierarchy_
+            else:
+                hierarchy = Hierarchy.from_state(code["hierarchy"])
+            if code["embedder"]:
+                embedders[name] = GraphEmbedder.from_state(code["embedder"])
+            encodings[name] = Encoding.from_state(code["encoding"], hierarchy, target)
+        plain = {name: state[name] for name in _PLAIN}
+        plain["files"] = [(size, digest) for size, digest in state["files"]]
+        layout = ColumnLayout(**state["layout"])
+        return cls(layout, encodings, embedders=embedders, pyramids=pyramids, **plain)
+
+    def _placed(self, frame: Eager | Lazy, *, final: bool) -> Self:
+        """A copy with the new codes of ``frame`` placed in the pyramids."""
+        require(names_of(frame), self.code_columns)
+        pyramids, encodings = {}, dict(self.encodings)
+        for name, pyramid in self.pyramids.items():
+            pyramids[name] = deepcopy(pyramid).observe(frame, name, final=final)
+            encodings[name] = replace(encodings[name], hierarchy=pyramids[name].hierarchy_)
+        return replace(self, encodings=encodings, pyramids=pyramids)
+
+
+_PLAIN = ("predictors", "netted", "weight_unit", "files")
