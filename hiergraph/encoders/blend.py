@@ -255,6 +255,11 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         return [n for name, e in self._fitted().items() for n in (*e.hierarchy.columns, name)]
 
     @property
+    def output_columns_(self) -> dict[str, list[str]]:
+        """The new columns that take the place of each code column."""
+        return {name: [name + end for end in e.suffixes] for name, e in self._fitted().items()}
+
+    @property
     def files_(self) -> list[tuple[int, str]]:
         """The size and SHA-256 digest of each training file, if the rows came from files."""
         return list(self.setup_.files)
