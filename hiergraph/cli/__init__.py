@@ -8,12 +8,8 @@ from collections.abc import Sequence
 
 import typer
 
-from hiergraph.cli.build import build
+from hiergraph.cli import build, demo, encode, evaluate, forecast
 from hiergraph.cli.console import note, say
-from hiergraph.cli.demo import demo
-from hiergraph.cli.encode import apply, fit, sql
-from hiergraph.cli.evaluate import evaluate
-from hiergraph.cli.forecast import forecast
 from hiergraph.cli.signals import stopping_on_signals
 
 app = typer.Typer(
@@ -22,13 +18,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo)
-app.command()(evaluate)
-app.command()(build)
-app.command()(fit)
-app.command()(apply)
-app.command()(sql)
-app.command()(forecast)
+app.command()(demo.demo)
+app.command()(evaluate.evaluate)
+app.command()(build.build)
+app.command()(encode.fit)
+app.command()(encode.apply)
+app.command()(encode.sql)
+app.command()(forecast.forecast)
 
 
 @app.callback()
@@ -54,6 +50,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             with stopping_on_signals():
                 app(arguments, prog_name="hiergraph")
-        except (ValueError, TypeError, OSError, MemoryError) as error:
+        except (ValueError, OSError, MemoryError) as error:
             say(f"Error: {' '.join(str(error).split()) or type(error).__name__}")
             sys.exit(1)

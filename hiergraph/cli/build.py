@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from hiergraph.cli import options
-from hiergraph.cli.config import load_table, read_settings
 from hiergraph.cli.console import note, say
-from hiergraph.core.outputs import TABLES, staged_folder
-lazy from hiergraph.datasets import write_table
-lazy from hiergraph.evaluation.learning import learn_pyramid
+from hiergraph.core.outputs import TABLES
+from hiergraph.jobs.config import read_settings
+lazy from hiergraph.jobs.evaluating import build_pyramid
 
 
 def build(
@@ -39,29 +38,21 @@ def build(
     settings = read_settings(
         config,
         required=["code"],
-        **{"code": code, "target": target, "predictors": predictors, "exclude": exclude},
-        **{"sizes": sizes, "titles": titles, "seed": seed},
-        **{"decimal": decimal, "encoding": encoding},
+        code=code,
+        target=target,
+        predictors=options.split_predictors(predictors),
+        exclude=options.split_names(exclude),
+        sizes=options.split_sizes(sizes),
+        titles=titles,
+        seed=seed,
+        decimal=decimal,
+        encoding=encoding,
     )
     table, picture = out / "pyramid.csv", "tsne.png"
     if out.suffix.lower() in TABLES:
         table, picture = out, out.with_suffix(".png").name
-    options.check_outputs([file, settings.get("titles")], [table])
-    with staged_folder(table.parent) as scratch:
-        loaded = load_table(file, settings)
-
-        keys = ("target", "predictors", "exclude", "sizes")
-        pyramid, chart, notes = learn_pyramid(
-            loaded.table,
-            loaded.code.column,
-            loaded.code.hierarchy,
-            titles=loaded.titles,
-            random_state=settings.get("seed", 0),
-            **{key: settings[key] for key in keys if key in settings},
-        )
-        write_table(pyramid.table(), scratch / table.name)
-        chart.save(scratch / picture, f"{file.name}: clusters of {loaded.code.column}")
-    for line in loaded.notes + notes:
+    pyramid, notes = build_pyramid(file, settings, table, picture)
+    for line in notes:
         note(line)
     for size, silhouette in pyramid.silhouettes_.items():
         print(f"{size:>6} clusters, silhouette {silhouette:.2f}")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hiergraph.cli import options
 from hiergraph.cli.console import progress, say
-from hiergraph.cli.evaluate import report_on
+from hiergraph.cli.evaluate import print_verdict
 from hiergraph.core.outputs import staged_folder
 lazy from hiergraph import Hierarchy, evaluate
 lazy from hiergraph.datasets import simulate_loans, write_table
@@ -28,4 +28,4 @@ def demo(out: options.OutFolder = Path("out/demo"), seed: options.Seed = 0) -> N
         result.source = "Simulated loans"
         result.notes.insert(0, "These loans are simulated, with a planted hierarchy of effects.")
         result.write(scratch)
-    report_on(result, out)
+    print_verdict(result, out)

@@ -1,6 +1,5 @@
 """``hiergraph fit``, ``apply`` and ``sql``: an encoder from a file, and into production."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +7,13 @@ import typer
 
 from hiergraph.cli import options
 from hiergraph.cli.console import note, say
-from hiergraph.core.outputs import staged_file
-lazy from hiergraph import BlendEncoder, GraphEmbedder, load
+from hiergraph.core.outputs import check_outputs
+lazy from hiergraph import BlendEncoder, GraphEmbedder
 lazy from hiergraph.core.frames import examples
-lazy from hiergraph.datasets import TableFile, write_table
-lazy from hiergraph.jobs.applying import apply_file
+lazy from hiergraph.io.code_spec import CodeSpec
+lazy from hiergraph.io.reading import TableFile
+lazy from hiergraph.io.writing import write_table
+lazy from hiergraph.jobs.applying import apply_file, load_encoder
 lazy from hiergraph.jobs.fitting import fit_file
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
@@ -47,12 +48,10 @@ def fit(
 
     With no predictors to net out, the files may be larger than memory.
     """
-    options.check_outputs([file], [out, features])
-    having = [*options.code_names(code), target]
+    check_outputs([file], [out, features])
+    having = [*map(CodeSpec.column_in, code), target]
     source = TableFile(file, decimal=decimal, encoding=encoding, having=having)
-    specs = [options.parse_code(option, source.columns) for option in code]
-    if len({spec.column for spec in specs}) < len(specs):
-        raise ValueError("One column is given to --code twice. Give it one hierarchy.")
+    specs = [CodeSpec.parse(option, source.columns) for option in code]
     encoder = BlendEncoder(
         {spec.column: spec.hierarchy for spec in specs},
         blend=blend,
@@ -62,16 +61,25 @@ def fit(
         extras=options.split_names(extras) or (),
         random_state=seed,
     )
-    names = {"y": target, "sample_weight": weight, "exposure": exposure, "offset": offset}
-    roles = {role: source.column(n) for role, n in (names | {"groups": groups}).items() if n}
-    chosen = options.split_predictors(predictors)
-    excluded = [source.column(name) for name in options.split_names(exclude) or []]
-    with ExitStack() as staging:
-        model, table = (
-            path and staging.enter_context(staged_file(path)) for path in (out, features)
-        )
-        fit_file(encoder, source, specs, roles, chosen, excluded, table)
-        encoder.save(model or out)
+    roles = {
+        "y": target,
+        "sample_weight": weight,
+        "exposure": exposure,
+        "offset": offset,
+        "groups": groups,
+    }
+    notes = fit_file(
+        encoder,
+        source,
+        specs,
+        {role: name for role, name in roles.items() if name is not None},
+        out,
+        predictors=options.split_predictors(predictors),
+        exclude=options.split_names(exclude) or (),
+        features=features,
+    )
+    for line in notes:
+        note(line)
     if encoder.task_ == "binary" and encoder.classes_ is not None:
         note(f"The positive class is {encoder.classes_[-1]}.")
     elif encoder.classes_ is not None:
@@ -90,9 +98,9 @@ def apply(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Encode another file. The other columns and the order of the rows stay as they are."""
-    options.check_outputs([model, file], [out])
-    encoder = _load(model)
-    source = TableFile(file, decimal=decimal, encoding=encoding, having=encoder.encodings_)
+    check_outputs([model, file], [out])
+    encoder = load_encoder(model)
+    source = TableFile(file, decimal=decimal, encoding=encoding, having=encoder.code_columns_)
     apply_file(encoder, source, out, observe)
     say(f"Wrote {out}.")
 
@@ -107,17 +115,11 @@ def sql(
     ] = None,
 ) -> None:
     """Print an encoder as one SQL query."""
-    options.check_outputs([model], [lookup])
-    encoder = _load(model)
+    check_outputs([model], [lookup])
+    encoder = load_encoder(model)
     name = lookup.stem if lookup else None
     query = encoder.to_sql(table, dialect, lookup=name)
     if lookup:
         write_table(encoder.lookup_table(), lookup)
         say(f"Wrote {lookup}. Load it as the table {name}, with code_key as text.")
     print(query)
-
-
-def _load(path: Path) -> BlendEncoder:
-    if not isinstance(encoder := load(path), BlendEncoder):
-        raise TypeError(f"{str(path)!r} holds a {type(encoder).__name__}, not an encoder.")
-    return encoder

@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from hiergraph.cli import options
-from hiergraph.cli.config import load_table, read_settings
 from hiergraph.cli.console import note, progress, say
-from hiergraph.core.outputs import staged_folder
-lazy from hiergraph import evaluation
+from hiergraph.jobs.config import read_settings
 lazy from hiergraph.evaluation import Evaluation
+lazy from hiergraph.jobs.evaluating import evaluate_file
 
 
 def evaluate(
@@ -39,34 +38,23 @@ def evaluate(
     settings = read_settings(
         config,
         required=["target", "code"],
-        **{"target": target, "code": code, "task": task, "titles": titles, "study": study},
-        **{"predictors": predictors, "exclude": exclude, "sizes": sizes, "splits": splits},
-        **{"seed": seed, "decimal": decimal, "encoding": encoding},
+        target=target,
+        code=code,
+        task=task,
+        study=study,
+        splits=splits,
+        predictors=options.split_predictors(predictors),
+        exclude=options.split_names(exclude),
+        sizes=options.split_sizes(sizes),
+        titles=titles,
+        seed=seed,
+        decimal=decimal,
+        encoding=encoding,
     )
-    options.check_outputs([file], [out / "metrics.csv"])
-    with staged_folder(out) as scratch:
-        loaded = load_table(file, settings)
-
-        keys = ("task", "predictors", "exclude", "study", "sizes", "splits")
-        result = evaluation.evaluate(
-            loaded.table,
-            settings["target"],
-            loaded.code.column,
-            loaded.code.hierarchy,
-            titles=loaded.titles,
-            random_state=settings.get("seed", 0),
-            progress=progress,
-            **{key: settings[key] for key in keys if key in settings},
-        )
-        result.source = file.name
-        result.notes[:0] = loaded.notes
-        if "published" in settings and settings.get("study"):
-            result.compare_with(settings["published"])
-        result.write(scratch)
-    report_on(result, out)
+    print_verdict(evaluate_file(file, settings, out, progress), out)
 
 
-def report_on(result: Evaluation, out: Path) -> None:
+def print_verdict(result: Evaluation, out: Path) -> None:
     for line in result.notes:
         note(line)
     print(f"\n{result.verdict}\n", flush=True)

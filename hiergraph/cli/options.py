@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hiergraph.core.outputs import TABLES
+from hiergraph.core.outputs import check_outputs as check_outputs
 lazy from hiergraph.io.code_spec import CodeSpec
 
 CODE_HELP = """A column of codes and its hierarchy, as one of:
@@ -58,11 +58,6 @@ def parse_code(option: str, columns: Iterable[str]) -> CodeSpec:
     return CodeSpec.parse(option, columns)
 
 
-def code_names(options: Iterable[str]) -> list[str]:
-    """The columns that ``--code`` options name, before a file's own are known."""
-    return [CodeSpec.column_in(option) for option in options]
-
-
 def split_names(options: Iterable[str] | None) -> list[str] | None:
     """The names in a repeatable, comma-separated option; ``None`` if it was not given."""
     if options is None:
@@ -74,21 +69,6 @@ def split_predictors(options: Iterable[str] | None) -> list[str] | None:
     """As :func:`split_names`, where the word "none" stands for no columns."""
     names = split_names(options)
     return [] if names and [name.lower() for name in names] == ["none"] else names
-
-
-def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """Refuse an output that would replace another named file, or be read as input next time."""
-    taken = [path.resolve() for path in inputs if path]
-    for path in (path.resolve() for path in outputs if path):
-        if path in taken:
-            raise ValueError(
-                f"{path.name!r} is named twice and would be lost. Choose another name."
-            )
-        if path.suffix.lower() in TABLES and set(path.parents) & set(taken):
-            raise ValueError(
-                f"{path.name!r} would join the folder that is being read. Write it somewhere else."
-            )
-        taken.append(path)
 
 
 def split_sizes(option: str | None) -> list[int] | None:

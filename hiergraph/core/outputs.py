@@ -1,12 +1,27 @@
 """Write files so that a failed or interrupted run leaves earlier ones as they were."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
+
+
+def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuse an output that would replace another named file, or be read as input next time."""
+    taken = [path.resolve() for path in inputs if path]
+    for path in (path.resolve() for path in outputs if path):
+        if path in taken:
+            raise ValueError(
+                f"{path.name!r} is named twice and would be lost. Choose another name."
+            )
+        if path.suffix.lower() in TABLES and set(path.parents) & set(taken):
+            raise ValueError(
+                f"{path.name!r} would join the folder that is being read. Write it somewhere else."
+            )
+        taken.append(path)
 
 
 @contextmanager
@@ -28,9 +43,9 @@ def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
         for file in staged.iterdir():
             _refuse_folder(folder / file.name)
         # The work is done. Stopping now would leave new files beside old ones.
-        _finish(lambda: _move_files(staged, folder))
+        _uninterrupted(lambda: _move_files(staged, folder))
     finally:
-        _finish(scratch.cleanup)
+        _uninterrupted(scratch.cleanup)
 
 
 @contextmanager
@@ -42,7 +57,7 @@ def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
         yield scratch / path.name
 
 
-def _finish(step: Callable[[], None]) -> None:
+def _uninterrupted(step: Callable[[], None]) -> None:
     """Take ``step`` to its end even if Ctrl-C lands in it."""
     try:
         step()

@@ -39,12 +39,12 @@ def trimmed(name: str) -> str:
 
 
 def find_formats(
-    cells: Mapping[str, pd.Series], decimal: str | None, doubt: bool
+    cells: Mapping[str, pd.Series], decimal: str | None, strict: bool
 ) -> dict[str, str]:
     """The format of each column that holds numbers or dates: ".", "," or "date".
 
     ``cells`` holds each column's distinct texts. A column such as ``1,234`` fits both decimal
-    marks and follows the others. If they are silent it takes the point, or raises under ``doubt``.
+    marks and follows the others. If they are silent it takes the point, or raises if ``strict``.
     """
     kinds = [kind for kind in _PATTERNS if decimal is None or kind in (decimal, "date")]
     fits = {name: _formats_that_fit(name, texts, kinds) for name, texts in cells.items()}
@@ -55,7 +55,7 @@ def find_formats(
             formats[name] = found[0]
         elif found:
             marked = cells[name][cells[name].str.contains(r"\d[.,]")]
-            if len(marks) != 1 and doubt and len(marked):
+            if len(marks) != 1 and strict and len(marked):
                 raise ValueError(
                     f"In column {name!r}, the mark in {marked.iloc[0]!r} could separate decimals "
                     "or thousands. Name the decimal mark, as in --decimal ','."

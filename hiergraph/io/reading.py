@@ -1,9 +1,9 @@
 """The one reader of CSV files, Parquet files and workbooks."""
 
 import glob
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from zipfile import BadZipFile
@@ -30,7 +30,14 @@ from hiergraph.io.workbooks import read_workbook
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".txt", ".gz")
-_UNREADABLE = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowInvalid, BadZipFile)
+_UNREADABLE = (
+    duckdb.InvalidInputException,
+    duckdb.ConversionException,
+    duckdb.IOException,
+    pa.ArrowInvalid,
+    BadZipFile,
+    UnicodeError,
+)
 _TYPING_ROWS = 50_000
 
 
@@ -86,15 +93,29 @@ class TableFile:
         self.is_parquet = self.files[0].suffix.lower() in _PARQUET
         self._semicolons = False
         self._sheet_types: dict[str, str] = {}
-        with self.explaining():
+        with self.plain_errors():
             self.stored = self._open(list(having))
             if not self.stored.limit(1).fetchall():
                 raise ValueError(f"{str(self.path)!r} has a header but no rows.")
         self.columns: list[str] = self.stored.columns
 
+    @cached_property
+    def n_rows(self) -> int:
+        """The number of rows, which takes a scan of a CSV file."""
+        return len(self.stored)
+
     def column(self, name: str) -> str:
         """The file's spelling of ``name``, which may differ by case and outer spaces."""
         return match_column(name, self.columns)
+
+    def refuse_nested(self, names: Iterable[str]) -> None:
+        """Raise if one of these columns holds lists or records, as Parquet's may."""
+        types = dict(zip(self.columns, self.stored.types, strict=True))
+        for name in map(self.column, names):
+            if types[name].id in ("list", "array", "struct", "map"):
+                raise ValueError(
+                    f"Column {name!r} holds lists or records. Name one with single values."
+                )
 
     def cells(self) -> Relation:
         """Every cell as text without outer spaces; a blank is NULL."""
@@ -106,7 +127,7 @@ class TableFile:
         Types are judged on the first 50,000 rows. A later cell that does not fit its column is an
         error when it is reached.
         """
-        with self.explaining():
+        with self.plain_errors():
             first = self.stored.limit(_TYPING_ROWS).to_arrow_table()
             return select(self.stored, self._conversions(first, text))
 
@@ -128,18 +149,19 @@ class TableFile:
     def read(self, text: Iterable[str] = (), columns: Iterable[str] | None = None) -> pd.DataFrame:
         """The table, or some ``columns``, in memory. Types are judged on all rows."""
         names = self.columns if columns is None else dict.fromkeys(map(self.column, columns))
-        with self.explaining():
+        with self.plain_errors():
             rows = self.stored.select(", ".join(map(identifier, names))).to_arrow_table()
             typed = select(self.connection.from_arrow(rows), self._conversions(rows, text))
             return whole_numbers(typed.to_arrow_table().to_pandas(date_as_object=False))
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def plain_errors(self) -> Iterator[None]:
         """Turn the errors of reading this file, lazy ones too, into a one-line ValueError."""
         try:
             yield
-        except (*_UNREADABLE, UnicodeError) as error:
-            cause = re.split(r"Possible (?:fixes|Solution)|The search space", str(error))[0]
+        except _UNREADABLE as error:
+            # DuckDB goes on to suggest options of its own, which a user can't set.
+            cause = str(error).partition("Possible fixes")[0].partition("Possible Solution")[0]
             cause = " ".join(cause.removeprefix("Invalid Input Error:").split())[:400]
             if isinstance(error, UnicodeError) or "unicode" in cause.lower():
                 cause = (
@@ -159,7 +181,7 @@ class TableFile:
                 paths, hive_partitioning=self.path.is_dir(), union_by_name=True
             )
             return named(rows, rows.columns)
-        parts = [self._open_sheet(file, having) for file in self.files]
+        parts = [self._open_grid(file, having) for file in self.files]
         self._check_same_columns([part.columns for part in parts])
         if len(parts) == 1:
             return without_empty_columns(parts[0])
@@ -176,7 +198,7 @@ class TableFile:
                     "Keep only files with the same columns in the folder."
                 )
 
-    def _open_sheet(self, file: Path, having: list[str]) -> Relation:
+    def _open_grid(self, file: Path, having: list[str]) -> Relation:
         """The rows under the header of a workbook or of delimited text."""
         if file.suffix.lower() in _WORKBOOKS:
             rows, self._sheet_types = read_workbook(self.connection, file, having)
@@ -198,7 +220,7 @@ class TableFile:
             for name, cells in distinct.items()
             if name not in codes and not (declared and cells.str.isdigit().all())
         }
-        formats = find_formats(open_to_typing, self.decimal, doubt=self._semicolons)
+        formats = find_formats(open_to_typing, self.decimal, strict=self._semicolons)
         sql = {}
         for name, kind in types.items():
             if name in formats:

@@ -1,104 +1,71 @@
-"""Stream a file through a fitted encoder."""
+"""Encode a file with a fitted encoder."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
-import duckdb
 import narwhals as nw
-import numpy as np
 import pyarrow as pa
 
-from hiergraph import BlendEncoder
-from hiergraph.core.columns import ColumnLayout
-from hiergraph.datasets import TableFile, write_table
+from hiergraph.core.frames import Floats
+from hiergraph.encoders.blend import BlendEncoder
+from hiergraph.io.reading import TableFile
+from hiergraph.jobs.streaming import write_mapped
+from hiergraph.loading import load
 
-_BATCH_ROWS = 250_000
+
+def load_encoder(path: Path) -> BlendEncoder:
+    if not isinstance(encoder := load(path), BlendEncoder):
+        raise ValueError(f"{str(path)!r} holds a {type(encoder).__name__}, not an encoder.")
+    return encoder
 
 
 def apply_file(encoder: BlendEncoder, source: TableFile, out: Path, observe: bool) -> None:
-    """Write ``source`` with its codes encoded."""
-    sizes = {size for size, _ in encoder.setup_.files}
+    """Write ``source`` with its codes encoded, after they ``observe`` its rows if asked."""
+    sizes = {size for size, _ in encoder.files_}
     for file in source.files:
-        if file.stat().st_size in sizes and fingerprint(file) in encoder.setup_.files:
+        if file.stat().st_size in sizes and fingerprint(file) in encoder.files_:
             raise ValueError(
                 f"The encoder was fitted on {file.name!r}, so each value would hold its row's own "
                 "target: a leak. Get the training rows' values from `hiergraph fit --features OUT`."
             )
-    encodings = encoder.encodings_
-    codes = [name for column, e in encodings.items() for name in (*e.hierarchy.columns, column)]
-    names = {source.column(name): name for name in codes}
-    if observe:
-        read = names | {source.column(name): name for name in encoder.predictors_}
-        rows = nw.from_native(source.typed(names)).select(list(read)).rename(read)
-        with source.explaining():
+    with source.plain_errors():
+        if observe:
+            codes = encoder.code_columns_
+            names = {source.column(name): name for name in [*codes, *encoder.predictors_]}
+            rows = nw.from_native(source.typed(codes)).select(list(names)).rename(names)
             encoder.observe(rows.to_native())
-
-    def values(batch: pa.Table, _: int) -> Any:
-        # A look-up reads the codes alone, so the file need not have the other training columns.
-        columns = dict.fromkeys(getattr(encoder, "feature_names_in_", ()), pa.nulls(len(batch)))
-        columns |= {ours: batch[theirs] for theirs, ours in names.items()}
-        encoded = encoder.transform(pa.table(columns))
-        return np.vstack([encoded[name].to_numpy() for name in output_names(encoder)])
-
-    with source.explaining():
-        write_encoded(
-            encoder, source, {theirs: ours for ours, theirs in names.items()}, values, out
-        )
-
-
-def output_names(encoder: BlendEncoder) -> list[str]:
-    """The columns that take the place of the codes."""
-    return [name + suffix for name, e in encoder.encodings_.items() for suffix in e.suffixes]
+        write_encoded(encoder, source, lambda codes, _: encoder.look_up(codes), out)
 
 
 def write_encoded(
     encoder: BlendEncoder,
     source: TableFile,
-    spelt: dict[str, str],
-    values: Callable[[pa.Table, int], Any],
+    encode: Callable[[pa.Table, int], Mapping[str, Floats]],
     out: Path,
 ) -> None:
-    """Stream the file's rows to ``out``, with ``values(batch, first row)`` for its code columns.
+    """Stream the file to ``out``, with new columns in place of its codes and without ancestors.
 
-    ``spelt`` gives the file's spelling of each of the encoder's columns.
+    ``encode`` makes them from a batch's code columns and the number of its first row.
     """
-    encodings, outputs = encoder.encodings_, output_names(encoder)
-    suffixes = {name: encoding.suffixes for name, encoding in encodings.items()}
-    consumed = [spelt[name] for e in encodings.values() for name in e.hierarchy.columns]
-    renamed = {spelt[name]: name for name in encodings}
-    order = ColumnLayout([renamed.get(c, c) for c in source.columns], consumed, (), True).outputs(
-        suffixes
-    )
-    rows = source.with_codes([*consumed, *renamed], sheet_types=out.suffix.lower() == ".xlsx")
-    reader = rows.to_arrow_reader(_BATCH_ROWS)
-    kinds = {field.name: field.type for field in reader.schema} | dict.fromkeys(
-        outputs, pa.float64()
-    )
-    schema = pa.schema([(name, kinds[name]) for name in order])
-    failures: list[Exception] = []
+    codes = {source.column(name): name for name in encoder.code_columns_}
+    outputs = encoder.output_columns_
+    order = [
+        name
+        for column in source.columns
+        for name in (outputs.get(codes[column], []) if column in codes else [column])
+    ]
+    if repeated := [name for name in order if order.count(name) > 1]:
+        raise ValueError(
+            f"The output would have the column {repeated[0]!r} twice. Rename it in the file."
+        )
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        row = 0
-        try:
-            for batch in reader:
-                new = values(pa.Table.from_batches([batch]), row)[:, : len(batch)]
-                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                columns |= dict(zip(outputs, new, strict=True))
-                yield pa.record_batch([columns[name] for name in order], schema)
-                row += len(batch)
-        except Exception as error:
-            failures.append(error)
-            raise
+    def encoded(batch: pa.Table, start: int) -> pa.Table:
+        new = encode(batch.select(list(codes)).rename_columns(codes), start)
+        return pa.table({name: new[name] if name in new else batch[name] for name in order})
 
-    try:
-        stream = pa.RecordBatchReader.from_batches(schema, batches())
-        # Several threads would keep rows in memory to write them in order.
-        write_table(duckdb.connect(config={"threads": 1}).from_arrow(stream), out)
-    except (duckdb.Error, OSError) as error:
-        # DuckDB would report our error as its own, with a traceback for its message.
-        raise (failures[0] if failures else error) from None
+    rows = source.with_codes(codes, sheet_types=out.suffix.lower() == ".xlsx")
+    write_mapped(rows, encoded, out)
 
 
 def fingerprint(file: Path) -> tuple[int, str]:

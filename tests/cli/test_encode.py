@@ -10,7 +10,7 @@ from openpyxl import load_workbook
 import hiergraph
 from hiergraph import BlendEncoder, Hierarchy
 from hiergraph.datasets import simulate_loans, write_table
-from hiergraph.jobs import applying, fitting
+from hiergraph.jobs import fitting, streaming
 
 loans = simulate_loans(1500, 60).loans
 FIT = "fit train.csv --target Default --code naics:naics --out model"
@@ -52,6 +52,20 @@ def test_apply_keeps_other_cells_as_they_were(run, tmp_path):
     assert (
         tmp_path / "o.csv"
     ).read_text() == f'zip,NAICS,note\n007,{mean},"1,50"\nNA,{mean},=1+1\n'
+
+
+def test_a_bad_code_in_a_late_batch_is_one_line(run, monkeypatch):
+    monkeypatch.setattr(streaming, "_BATCH_ROWS", 2)
+    run(f"{FIT} --predictors none")
+    pd.DataFrame({"NAICS": [111110, 111120, 1.5]}).to_parquet("late.parquet")
+    status, _, error = run("apply model late.parquet --out o.csv")
+    assert (status, error.count("\n")) == (1, 1) and "holds the floats 1.5" in error
+
+
+def test_apply_refuses_to_overwrite_a_column_with_an_extra(run):
+    run(f"{FIT} --predictors none --extras count")
+    Path("in.csv").write_text("NAICS,NAICS_count\n111110,7\n")
+    assert "'NAICS_count' twice" in run("apply model in.csv --out o.csv")[2]
 
 
 def test_apply_refuses_the_training_file_under_any_name(run, tmp_path):
@@ -111,6 +125,21 @@ def test_columns_of_lists_pass_through(run):
     assert pd.read_parquet("f.parquet")["tags"][0].tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("command", ["fit", "evaluate", "build"])
+@pytest.mark.parametrize("options", ["--target tags", "--target default --predictors tags"])
+def test_a_column_of_lists_is_no_target_or_predictor(run, command, options):
+    loans.assign(tags=[[i % 3] for i in loans.index]).to_parquet("t.parquet")
+    status, _, error = run(f"{command} t.parquet --code NAICS {options} --out out")
+    assert (status, error.count("\n")) == (1, 1) and "'tags' holds lists" in error
+
+
+def test_a_streamed_weight_that_is_text_is_one_line(run, monkeypatch):
+    monkeypatch.setattr(fitting, "STREAM_ABOVE", 100)
+    loans.assign(w="heavy").to_csv("train.csv", index=False)
+    status, _, error = run(f"{FIT} --predictors none --weight w")
+    assert (status, error.count("\n")) == (1, 1) and "'heavy'" in error
+
+
 def test_observe_moves_new_codes(run):
     run(f"{FIT} --graph")
     rows = pd.read_csv("new.csv").assign(NAICS=np.resize([111119, 541519], 500))
@@ -124,7 +153,7 @@ def test_observe_moves_new_codes(run):
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_large_folder_is_streamed_in_order(run, tmp_path, monkeypatch, kind, groups):
     monkeypatch.setattr(fitting, "STREAM_ABOVE", 100)
-    monkeypatch.setattr(applying, "_BATCH_ROWS", 128)
+    monkeypatch.setattr(streaming, "_BATCH_ROWS", 128)
     monkeypatch.setattr(fitting, "MOST_CELLS", 1000)
     (tmp_path / "parts").mkdir()
     rows = loans.assign(customer="c" + loans["NAICS"])

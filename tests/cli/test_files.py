@@ -17,6 +17,7 @@ from openpyxl import load_workbook
 from hiergraph import BlendEncoder
 from hiergraph.core import outputs
 from hiergraph.datasets import read_table, write_table
+from hiergraph.jobs import streaming
 
 CODES = ["010121", "NA", "None", "O'Brien", "<b>x</b>", "=1+1", "$a_b$", "10121"]
 # Each code has 10 rows, and as many of them are positive as its place in the list.
@@ -150,11 +151,15 @@ def test_a_terminated_process_leaves_earlier_outputs_and_no_scratch():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_in_the_middle_of_a_stream_is_no_error_of_the_file(run, monkeypatch, number):
-    def interrupted(*_):
+    def interrupted(encoder, codes):
+        if len(codes) == 50:
+            return look_up(encoder, codes)
         signal.raise_signal(number)
         raise OSError("what a library made of the interrupt")
 
-    monkeypatch.setattr(BlendEncoder, "transform", interrupted)
+    look_up = BlendEncoder.look_up
+    monkeypatch.setattr(streaming, "_BATCH_ROWS", 50)
+    monkeypatch.setattr(BlendEncoder, "look_up", interrupted)
     assert run(COMMANDS["apply"].format("clean.csv")) == (130, "", "")
     assert not list(Path("out").iterdir())
 
@@ -171,6 +176,13 @@ def test_a_signal_that_a_library_drops_still_stops_the_command(run, monkeypatch)
     monkeypatch.setattr(BlendEncoder, "fit", deaf)
     assert run(COMMANDS["fit"].format("clean.csv"))[0] == 130
     assert not ran_on and not list(Path("out").iterdir())
+
+
+def test_a_bug_is_not_reported_as_bad_input(run, monkeypatch):
+    monkeypatch.setattr(BlendEncoder, "fit", lambda *_, **__: len(5))
+    with pytest.raises(TypeError, match="has no len"):
+        run(COMMANDS["fit"].format("clean.csv"))
+    assert not list(Path("out").iterdir())
 
 
 def test_a_name_taken_by_a_folder_stops_all_files_from_moving_in():

@@ -65,7 +65,7 @@ def test_build_counts_the_dropped_rows_and_puts_titles_on_its_map(run, monkeypat
         return results[-1]
 
     results = []
-    monkeypatch.setattr("hiergraph.cli.build.learn_pyramid", recorded)
+    monkeypatch.setattr("hiergraph.jobs.evaluating.learn_pyramid", recorded)
     notes = run("build raw.csv --sizes 3 --titles titles.xlsx --config", CONFIG)[2]
     for reason in ("1 row(s): approved before", "5 row(s): no NAICS", "3 row(s): no outcome"):
         assert f"Dropped {reason}" in notes

@@ -34,6 +34,7 @@ SPELLINGS = {
     "empty rows": "\n" + COMMAS.replace("\nNA", "\n\n,,,\nNA") + ",,,\n\n",
     "line of spaces": COMMAS.replace("\nNA", "\n  \nNA"),
     "title": "Loans, 2024\n\n" + SEMICOLONS,
+    "title and a line of spaces": "Loans, 2024\n" + SEMICOLONS + "  \n",
     "padded title": "Loans,,,\n,,,\n" + COMMAS,
     "spaces": SEMICOLONS.replace(";", " ; "),
     "missing mark": COMMAS.replace("None,,", "None,N/A,"),
@@ -90,6 +91,17 @@ def test_signs_and_percentages_are_read_as_a_spreadsheet_would(saved, cell):
 def test_a_lone_column_keeps_its_blank_cells_but_not_empty_lines(saved):
     codes = read_table(saved('code\n01\n""\n\n02\n'), ["code"])["code"]
     assert codes.fillna("blank").tolist() == ["01", "blank", "02"]
+
+
+def test_a_bar_in_some_cells_of_a_lone_column_is_text(saved):
+    assert read_table(saved("path\na\nb|c\nd\n"))["path"].tolist() == ["a", "b|c", "d"]
+
+
+def test_titles_may_outnumber_the_rows(saved):
+    assert read_table(saved("Loans\nBy year\nDraft\na;b\n1;2\n")).to_dict("list") == {
+        "a": [1],
+        "b": [2],
+    }
 
 
 def test_leading_zeros_and_long_ids_stay_text_unasked(saved):
@@ -154,6 +166,8 @@ def test_a_windows_file_keeps_its_signs(saved, encoding):
         ("a,b\n", "t.csv", "header but no rows"),
         ("a,A\n1,2\n", "t.csv", "repeats the names"),
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "t.csv", "Line: 3"),
+        ("a,b\n1,2\n6,7\n3,4,5\n", "t.csv", "Line: 4"),
+        ("a,b\n1,Mining\n2,Farms, fish, and game\n3,Oil\n", "t.csv", "Line: 3"),
         ("a,b\n1,2\n", "t.parquet", "Can't read"),
         ("a,b\n1,2\n", "t.xlsx", "Can't read"),
     ],
@@ -193,7 +207,10 @@ def test_partitioned_parquet_keeps_its_partition_column(tmp_path):
 
 def test_a_late_cell_that_breaks_a_lazy_type_is_an_error_not_a_gap(saved):
     file = TableFile(saved("n,b\n" + "1,x\n" * 60_000 + "1976A,x\n"))
-    with pytest.raises(ValueError, match="'n' holds numbers, but also '1976A'"), file.explaining():
+    with (
+        pytest.raises(ValueError, match="'n' holds numbers, but also '1976A'"),
+        file.plain_errors(),
+    ):
         file.typed().fetchall()
 
 

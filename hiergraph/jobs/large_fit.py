@@ -1,0 +1,90 @@
+"""Fit an encoder inside DuckDB, on files that may be larger than memory."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from duckdb import DuckDBPyRelation as Relation
+
+from hiergraph.core.frames import Floats
+from hiergraph.encoders.blend import BlendEncoder
+from hiergraph.io.cells import identifier, whole_numbers
+from hiergraph.io.reading import TableFile
+
+_PEEK_ROWS, _FEW_VALUES = 10_000, 50
+_ROW, _KEY, _REPEATS = "_hiergraph_row", "_hiergraph_key", "_hiergraph_repeats"
+
+
+def sample(source: TableFile, texts: Sequence[str], n_rows: int) -> pd.DataFrame:
+    """About ``n_rows`` from all through the file, whose first may be of one month or outcome."""
+    # Drawn by a hash, since a fixed step could keep time with a repeating pattern of rows.
+    step = max(source.n_rows // n_rows, 1)
+    rows = _numbered(source, texts).filter(f"hash({_ROW}) % {step} = 0")
+    return whole_numbers(rows.select(f"* EXCLUDE ({_ROW})").df())
+
+
+def fit(
+    encoder: BlendEncoder, source: TableFile, texts: Sequence[str], roles: dict[str, Any]
+) -> int:
+    """Fit on the rows with a target, and return the number of the others."""
+    rows, target = source.typed(texts), identifier(roles["y"])
+    # A code has few different rows if the target is a class, and a weight counts as repeats.
+    counted = (
+        list(roles) == ["y"]
+        and len(rows.select(target).limit(_PEEK_ROWS).distinct()) <= _FEW_VALUES
+    )
+    weights = {"sample_weight": _REPEATS} if counted else {}
+    with _compact_copy(source, rows, [*texts, *roles.values()], counted) as rows:
+        encoder.fit(rows.filter(f"{target} IS NOT NULL"), **roles, **weights)
+        unlabelled = rows.filter(f"{target} IS NULL").sum(_REPEATS if counted else "1")
+        return int(unlabelled.fetchall()[0][0] or 0)
+
+
+def cross_fit(
+    encoder: BlendEncoder, source: TableFile, texts: Sequence[str], roles: dict[str, Any]
+) -> tuple[dict[str, Floats], int]:
+    """As :func:`fit`, but first return the new columns for all rows, mapped from disk."""
+    blank = f"{identifier(roles['y'])} IS NULL"
+    key = f"hash({identifier(roles['groups'])}) >> 1" if "groups" in roles else _ROW
+    with _compact_copy(source, _numbered(source, texts), [*texts, *roles.values(), _ROW]) as rows:
+        n_unlabelled = len(rows.filter(blank))
+        rows = rows.select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
+        labelled = rows.filter(f"NOT {blank}")
+        parts = [encoder.fit_transform(labelled, **(roles | {"groups": None}), key=_KEY)]
+        parts += [encoder.transform(rows.filter(blank))] if n_unlabelled else []
+        names = [name for own in encoder.output_columns_.values() for name in own]
+        # A join returns rows in any order. They are put in place on disk, not sorted in memory.
+        with TemporaryFile() as scratch:
+            values = np.memmap(scratch, np.float64, "w+", shape=(len(names), len(rows)))
+        for part in parts:
+            for batch in part.select(", ".join(map(identifier, [_ROW, *names]))).to_arrow_reader():
+                row, *columns = (column.to_numpy() for column in batch.columns)
+                values[:, row] = columns
+    return dict(zip(names, values, strict=True)), n_unlabelled
+
+
+def _numbered(source: TableFile, texts: Sequence[str]) -> Relation:
+    return source.typed(texts).select(f"*, row_number() OVER () - 1 AS {_ROW}")
+
+
+@contextmanager
+def _compact_copy(
+    source: TableFile, rows: Relation, columns: Collection[str], counted: bool = False
+) -> Iterator[Relation]:
+    """A fit scans its rows several times, so the ``columns`` it reads are parsed once, to Parquet.
+
+    If they are ``counted``, equal rows become one, with their number in ``_REPEATS``.
+    """
+    kept = ", ".join(map(identifier, dict.fromkeys(columns)))
+    if source.is_parquet and not counted:
+        yield rows.select(kept)
+        return
+    rows = rows.aggregate(f"{kept}, count(*) AS {_REPEATS}", kept) if counted else rows.select(kept)
+    with TemporaryDirectory() as scratch:
+        copy = str(Path(scratch, "rows.parquet"))
+        rows.write_parquet(copy)
+        yield source.connection.read_parquet(copy)
