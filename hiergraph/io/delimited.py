@@ -5,9 +5,10 @@ import codecs
 import glob
 import re
 import shutil
-from contextlib import nullcontext, suppress
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
+from statistics import multimode
 from tempfile import TemporaryDirectory
 
 import duckdb
@@ -32,27 +33,33 @@ def read_delimited(
     if codecs.lookup(encoding).name != "utf-8":
         file = _as_utf8(file, encoding)
     source = (
-        f"{literal(glob.escape(str(file)))}, header=false, "
+        f"{literal(glob.escape(str(file)))}, header=false, null_padding=true, "
         "all_varchar=true, quote='\"', escape='\"', comment='', hive_partitioning=false"
     )
-    width, separator = _sniff(connection, source)
-    columns = {f"c{i}": "VARCHAR" for i in range(width)}
-    # Left to itself DuckDB drops any first rows that differ in width from the later ones.
-    scan = (
-        f"FROM read_csv({source}, sep={literal(separator)}, columns={columns}, "
-        f"auto_detect=false, null_padding=true, allow_quoted_nulls={width > 1}"
-    )
-    rows = grids.under_header(connection.sql(f"{scan}, parallel=false)"), name)
-    plain = file.suffix.lower() not in (".gz", ".zst")
+    sniff = f"SELECT Delimiter, len(Columns) FROM sniff_csv({source})"
+    ((separator, widest),) = connection.sql(sniff).fetchall()
+
+    def scan(width: int, options: str) -> Relation:
+        # Left to itself DuckDB drops any first rows that differ in width from the later ones.
+        columns = {f"c{i}": "VARCHAR" for i in range(width)}
+        return connection.sql(
+            f"FROM read_csv({source}, auto_detect=false, sep={literal(separator)}, "
+            f"columns={columns}, allow_quoted_nulls={width > 1}, {options})"
+        )
+
+    # With a line break as its mark for NULL, DuckDB keeps blank cells apart from padding.
+    width = _table_width(scan(widest, "parallel=false, nullstr='\n'"))
+    if width == 1:
+        separator = ","  # A bar or a semicolon in some cells of a lone column is their text.
+    rows = grids.under_header(scan(width, "parallel=false"), name)
+    compressed = file.suffix.lower() in (".gz", ".zst")
     # Threads can't pad short rows if cells hold line breaks, nor count the rows above a header.
-    if plain and file.stat().st_size > _PARALLEL_ABOVE and not _has_broken_cells(file):
-        quick = grids.named(grids.filled_rows(connection.sql(f"{scan}, skip=1)")), rows.columns)
-        if (
-            quick.limit(grids.HEADER_WITHIN).fetchall()
-            == rows.limit(grids.HEADER_WITHIN).fetchall()
-        ):
-            rows = quick
-    if not plain or _may_end_in_total(file):
+    if not compressed and file.stat().st_size > _PARALLEL_ABOVE and not _has_multiline_cells(file):
+        parallel = grids.named(grids.filled_rows(scan(width, "skip=1")), rows.columns)
+        top = grids.HEADER_WITHIN
+        if parallel.limit(top).fetchall() == rows.limit(top).fetchall():
+            rows = parallel
+    if compressed or _may_end_in_total(file):
         rows = grids.without_total(rows)
     return rows, separator
 
@@ -67,18 +74,14 @@ def _as_utf8(file: Path, encoding: str) -> Path:
     return copy
 
 
-def _sniff(connection: duckdb.DuckDBPyConnection, source: str) -> tuple[int, str]:
-    """The number of columns, and the separator."""
-    # A strict look gets past titles, and a lenient one past stray lines among the rows.
-    looks: list[tuple[int, str]] = []
-    for lenient in (True, False):
-        sniff = f"sniff_csv({source}, ignore_errors={lenient})"
-        with suppress(duckdb.InvalidInputException) if looks else nullcontext():
-            looks += connection.sql(f"SELECT len(Columns), Delimiter FROM {sniff}").fetchall()
-    return max(looks, key=lambda look: look[0])
+def _table_width(padded: Relation) -> int:
+    """The number of cells in the first row or, if that is a narrower title, in most rows."""
+    widths = [len(row) - row.count(None) for row in padded.limit(grids.HEADER_WITHIN).fetchall()]
+    below_titles = dropwhile(lambda width: width == 1, widths)
+    return max([*widths[:1], min(multimode(below_titles), default=1)])
 
 
-def _has_broken_cells(file: Path) -> bool:
+def _has_multiline_cells(file: Path) -> bool:
     """Whether a line has an odd number of quotes, as where a cell goes on in the next one."""
     with file.open("rb") as content:
         for block in iter(partial(content.read, _BLOCK_BYTES), b""):
