@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from hiergraph.core.frames import examples
+from hiergraph.core.frames import examples, read_frame
 from hiergraph.forecast.layout import season_lengths
 from hiergraph.forecast.metrics import naive_errors, score, seasonal_naive
 from hiergraph.series.categories import as_hierarchy
 from hiergraph.series.clock import show
 from hiergraph.series.ids import join_static
 from hiergraph.series.panel import Panel
-from hiergraph.series.tables import read_frame
 
 
 class Backtest(NamedTuple):

@@ -15,7 +15,7 @@ lazy from matplotlib.figure import Figure
 
 from hiergraph.core import storage
 from hiergraph.core.devices import choose_device, seeded
-from hiergraph.core.frames import Eager, as_list, examples, generator
+from hiergraph.core.frames import Eager, as_list, examples, generator, read_frame
 from hiergraph.forecast.arguments import (
     arguments_from_state,
     arguments_to_state,
@@ -34,7 +34,6 @@ from hiergraph.forecast.windows import Inputs
 from hiergraph.series.categories import TreeSource, as_hierarchy
 from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel
-from hiergraph.series.tables import read_frame
 lazy from hiergraph.forecast.plots import plot_embeddings, plot_forecasts
 
 _STATE_VERSION = 2

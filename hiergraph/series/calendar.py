@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 lazy import holidays
 
+from hiergraph.core.frames import read_frame, with_features
 from hiergraph.series import anchors
 from hiergraph.series.clock import Clock, Frequency, read_times
-from hiergraph.series.tables import read_frame, with_features
 
 # Cycle: the step from which it no longer varies, and its own length, both in days.
 CYCLES = {

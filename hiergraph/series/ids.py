@@ -7,9 +7,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.core.frames import Eager, Ints, examples
+from hiergraph.core.frames import Eager, Ints, examples, read_frame
 from hiergraph.hierarchy.text import SPACES, Spelling, distinct_text
-from hiergraph.series.tables import read_frame
 
 _HASHED_WHOLE = 10_000
 

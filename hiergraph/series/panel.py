@@ -9,9 +9,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from hiergraph.core.frames import read_frame
 from hiergraph.series.clock import Clock, read_times, show
 from hiergraph.series.ids import read_ids
-from hiergraph.series.tables import read_frame
 
 FILLS = (None, "zero", "previous", "nan")
 MERGES = (None, "sum", "mean")

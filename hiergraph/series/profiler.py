@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hiergraph.core.frames import Eager, Floats, Ints
+from hiergraph.core.frames import Eager, Floats, Ints, read_frame, with_features
 from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.series import statistics
@@ -18,7 +18,6 @@ from hiergraph.series.clock import earlier_than, read_times
 from hiergraph.series.ids import constant_columns, join_static, match_ids, read_ids
 from hiergraph.series.panel import Panel, read_panel
 from hiergraph.series.seasons import Seasons
-from hiergraph.series.tables import read_frame, with_features
 
 
 class SeriesProfiler(TransformerMixin, BaseEstimator):
