@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import track
 from torch import Tensor
-from torch.nn.utils import clip_grad_norm_, parameters_to_vector
+from torch.nn.utils import clip_grad_norm_
 from torch.optim.lr_scheduler import OneCycleLR
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from hiergraph.forecast.networks import Network
 from hiergraph.forecast.windows import Windows
@@ -49,6 +51,11 @@ def forecast_loss(
     return total / counts.sum().clamp(min=1)
 
 
+def _favour_recent(average: Any, weights: Any, count: Any) -> None:
+    """A moving average whose memory grows with training: about the last eighth of the steps."""
+    get_ema_multi_avg_fn(int(count) / (int(count) + 8))(average, weights, count)
+
+
 @dataclass
 class Trainer:
     """Trains ``network`` on random windows, with torch's generators as the source of chance."""
@@ -74,25 +81,28 @@ class Trainer:
         too_short = (stops - windows.starts).max() < 2 * windows.layout.horizon
         usual = int(np.clip((windows.ends - windows.starts).sum() // 20, 300, 1500))
         if patience is None or too_few or too_short or max_steps == 1:
-            return list(self._cycle(rates, max_steps or usual, windows.ends, "Training"))
+            cycle = self._cycle(rates, max_steps or usual, windows.ends, "Training")
+            return [check for check, _ in cycle]
 
         # The second cycle is at most a third as long as the first.
         first = usual if max_steps is None else 3 * max_steps // 4
         held_out = held_out[torch.randperm(len(held_out))[:_MOST_AT_ONCE].numpy()]
         checks: list[Check] = []
         best = 0
-        for check in self._cycle(rates, first, stops, "Training"):
+        for check, average in self._cycle(rates, first, stops, "Training"):
             checks.append(check)
-            check["validation"] = self._evaluate(held_out, stops[held_out])
+            check["validation"] = replace(self, network=average)._evaluate(
+                held_out, stops[held_out]
+            )
             if check["validation"] <= checks[best]["validation"]:
-                best, weights = len(checks) - 1, deepcopy(self.network.state_dict())
+                best, weights = len(checks) - 1, deepcopy(average.state_dict())
             elif len(checks) - 1 - best >= patience:
                 break
         self.network.load_state_dict(weights)
         steps = int(max(checks[best]["step"] // 3, first // 8, 1))
         done = checks[-1]["step"]
         last = self._cycle((rates[0] / 3, rates[1] / 3), steps, windows.ends, "Finishing")
-        return [*checks, *({**check, "step": done + check["step"]} for check in last)]
+        return [*checks, *({**check, "step": done + check["step"]} for check, _ in last)]
 
     def find_rate(self) -> float:
         """A third of the rate at which loss is lowest as the rate grows (after Smith, 2017)."""
@@ -114,23 +124,23 @@ class Trainer:
         later = (end - end.max() + windows.layout.horizon).clip(0)
         return np.maximum(windows.ends - later, windows.starts)
 
-    def _cycle(self, rates: Rates, steps: int, stops: np.ndarray, title: str) -> Iterator[Check]:
-        """One cycle of the learning rate, pausing at each check.
+    def _cycle(
+        self, rates: Rates, steps: int, stops: np.ndarray, title: str
+    ) -> Iterator[tuple[Check, Any]]:
+        """One cycle of the learning rate. Yields each check, and the network with averaged weights.
 
-        During a pause, and at the end, the network holds a running average of its weights, which
-        does not jump about with the last few batches.
+        The average does not jump about with the last few batches. The network takes it at the end.
         """
         optimizer = self._optimizer(rates)
         # The schedule divides by its warm-up, which has to be longer than one step.
         total = max(steps, 20)
         schedule = OneCycleLR(optimizer, list(rates), total, pct_start=0.1, cycle_momentum=False)
         bar, losses = range(1, steps + 1), []
-        average = parameters_to_vector(self.network.parameters()).detach()
+        average = AveragedModel(self.network, self.device, multi_avg_fn=_favour_recent)
         for step in track(bar, title, console=Console(stderr=True)) if self.progress else bar:
             losses.append(self._step(optimizer, stops))
             schedule.step()
-            weights = parameters_to_vector(self.network.parameters()).detach()
-            average.lerp_(weights, 8 / (step + 7))
+            average.update_parameters(self.network)
             if step == steps or len(losses) * _CHECKS >= steps:
                 if not np.isfinite(loss := torch.stack(losses).mean().item()):
                     raise ValueError(
@@ -138,17 +148,8 @@ class Trainer:
                         "learning_rate='find'."
                     )
                 losses = []
-                self._hold(average)
-                yield {"step": step, "training": loss, "validation": np.nan}
-                if step < steps:
-                    self._hold(weights)
-
-    @torch.no_grad()
-    def _hold(self, weights: Tensor) -> None:
-        parameters = list(self.network.parameters())
-        parts = weights.split([parameter.numel() for parameter in parameters])
-        for parameter, part in zip(parameters, parts, strict=True):
-            parameter.copy_(part.view_as(parameter))
+                yield {"step": step, "training": loss, "validation": np.nan}, average.module
+        self.network.load_state_dict(average.module.state_dict())
 
     def _optimizer(self, rates: Rates) -> torch.optim.Optimizer:
         network = self.network
