@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from pandas.api.types import is_list_like
+from sklearn.utils import check_scalar
 
 from hiergraph.core.frames import as_list
 from hiergraph.core.storage import State
@@ -14,17 +15,17 @@ from hiergraph.forecast.embedding import SIZE_RULES
 from hiergraph.forecast.layout import DATE_PARTS
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.series.calendar import CalendarEncoder
-from hiergraph.series.categories import TreeSource, as_hierarchy
+from hiergraph.series.categories import HierarchyLike, as_hierarchy
 from hiergraph.series.clock import Frequency
+from hiergraph.series.errors import Argument, ArgumentError
 
-MAX_STEPS_AHEAD = 10_000
-
-
-def _count(value: Any, most: float = float("inf")) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and 1 <= int(value) <= most
+# The arguments that are whole numbers from 1, and their limits.
+_COUNTS: dict[str, int | None] = dict.fromkeys(["horizon", "input_size", "season_length"], 10_000)
+_COUNTS |= dict.fromkeys(["hidden_size", "batch_size", "max_steps", "patience"])
 
 
 def _inside(value: Any, low: float, high: float) -> bool:
+    """Unlike ``check_scalar``, this refuses NaN."""
     return isinstance(value, Real) and low < float(value) < high
 
 
@@ -32,16 +33,12 @@ def _is(value: Any, *words: str) -> bool:
     return isinstance(value, str) and value in words
 
 
-_SPAN = f"a whole number of steps from 1 to {MAX_STEPS_AHEAD:,}"
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "horizon": (lambda v: _count(v, MAX_STEPS_AHEAD), _SPAN),
-    "input_size": (lambda v: v is None or _count(v, MAX_STEPS_AHEAD), _SPAN),
-    "season_length": (lambda v: v is None or _count(v, MAX_STEPS_AHEAD), _SPAN),
     "model": (lambda v: _is(v, "gru", "transformer"), "'gru' or 'transformer'"),
     "codes": (
         lambda v: (
             isinstance(v, Mapping | None)
-            and all(isinstance(h, TreeSource | None) for h in (v or {}).values())
+            and all(isinstance(h, HierarchyLike | None) for h in (v or {}).values())
         ),
         "a mapping from columns to a Hierarchy, a KMeansPyramid, or None for a flat code",
     ),
@@ -54,14 +51,14 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         f"'auto' or some of {list(DATE_PARTS)}",
     ),
     "embedding_size": (
-        lambda v: _is(v, *SIZE_RULES) or _count(v),
+        lambda v: _is(v, *SIZE_RULES) or (isinstance(v, Integral) and int(v) > 0),
         f"a whole number or one of {list(SIZE_RULES)}",
     ),
     "quantiles": (
         lambda v: all(_inside(level, 0, 1) for level in as_list(v)),
         "numbers between 0 and 1, such as [0.1, 0.9]",
     ),
-    "hidden_size": (lambda v: _count(v) and not v % 4, "a multiple of 4"),
+    "hidden_size": (lambda v: not v % 4, "a multiple of 4"),
     "dropout": (lambda v: v == 0 or _inside(v, 0, 1), "a share from 0 to below 1"),
     "teacher_forcing": (lambda v: v in (0, 1) or _inside(v, 0, 1), "a share from 0 to 1"),
     "learning_rate": (
@@ -71,17 +68,17 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         ),
         "a rate such as 0.005, a pair for the encoder and the decoder, or 'find'",
     ),
-    "max_steps": (lambda v: v is None or _count(v), "a whole number from 1"),
-    "batch_size": (_count, "a whole number from 1"),
-    "patience": (lambda v: v is None or _count(v), "a whole number from 1, or None"),
 }
 
 
 def check_arguments(arguments: State) -> None:
     """Raise an error for the first argument that can't be honoured."""
+    for name, most in _COUNTS.items():
+        if arguments[name] is not None or name in ("horizon", "hidden_size", "batch_size"):
+            check_scalar(arguments[name], name, Integral, min_val=1, max_val=most)
     for name, (allows, wanted) in _RULES.items():
-        if not allows(arguments[name]):
-            raise ValueError(f"{name}={arguments[name]!r} is not valid. Give {wanted}.")
+        if not allows(value := arguments[name]):
+            raise ArgumentError(t"{Argument(name, value)} is not valid. Give {wanted}.")
     if arguments["teacher_forcing"] and arguments["model"] != "gru":
         raise ValueError("Only model='gru' feeds on its own forecasts. Drop teacher_forcing.")
     if arguments["target_col"] in as_list(arguments["future_columns"]):

@@ -11,9 +11,9 @@ from hiergraph.core.frames import examples, read_frame
 from hiergraph.forecast.layout import season_lengths
 from hiergraph.forecast.metrics import naive_errors, score, seasonal_naive
 from hiergraph.series.categories import as_hierarchy
-from hiergraph.series.clock import show
 from hiergraph.series.ids import join_static
 from hiergraph.series.panel import Panel
+from hiergraph.series.times import show
 
 
 class Backtest(NamedTuple):
@@ -64,7 +64,7 @@ def rolling_origins(
     longest = int(panel.history(everyone, origins[0]).max())
     seasons = [forecaster.season_length] if forecaster.season_length else None
     _refuse_later_profiles(static, panel, origins[0])
-    # Every copy gets the same trees: a pyramid is clustered once.
+    # Every copy gets the same hierarchies: a pyramid is clustered once.
     codes = {name: as_hierarchy(source) for name, source in (forecaster.codes or {}).items()}
     scores, forecasts = [], []
     for origin in origins:

@@ -31,7 +31,7 @@ from hiergraph.forecast.layout import Layout, season_lengths
 from hiergraph.forecast.model import Model
 from hiergraph.forecast.training import Trainer
 from hiergraph.forecast.windows import Inputs
-from hiergraph.series.categories import TreeSource, as_hierarchy
+from hiergraph.series.categories import HierarchyLike, as_hierarchy
 from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel
 lazy from hiergraph.forecast.plots import plot_embeddings, plot_forecasts
@@ -121,7 +121,7 @@ class Forecaster(BaseEstimator):
         freq: str | int | None = None,
         model: str = "gru",
         *,
-        codes: Mapping[str, TreeSource | None] | None = None,
+        codes: Mapping[str, HierarchyLike | None] | None = None,
         past_columns: Sequence[str] | None = None,
         future_columns: Sequence[str] | None = None,
         quantiles: Sequence[float] | None = None,

@@ -1,21 +1,19 @@
 """Series with their encoded inputs: what a forecast starts from, and how it is laid out."""
 
 from dataclasses import dataclass, replace
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from hiergraph.core.frames import Eager, examples
 from hiergraph.core.storage import State
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.windows import Inputs, Windows
-from hiergraph.series.clock import Clock, Frequency, read_times, show
-from hiergraph.series.ids import IdType, locate_ids, plain_ids
+from hiergraph.series.clock import Clock, Frequency
+from hiergraph.series.ids import IdType, locate_ids, plain_ids, with_id_type
+from hiergraph.series.times import read_times, show
 
 
 @dataclass(frozen=True)
@@ -90,26 +88,22 @@ class History:
     def frame(self, time_col: str, horizon: int, columns: dict[str, np.ndarray]) -> Any:
         """Ids, times and ``columns`` for each step of `ahead`, in the caller's kind of frame."""
         steps, position = np.unique(self.ahead(horizon), return_inverse=True)
-        ids = self.id_type.cast(self.ids) if self.id_type else self.ids
         keys = {
-            self.ids.name: ids.repeat(horizon),
+            self.ids.name: self.ids.repeat(horizon),
             time_col: self.clock.times(steps)[position],
         }
-        native = pd.DataFrame({**keys, **columns})
-        if self.backend == "pandas" or not find_spec(self.backend):
-            return native
-        table = nw.from_arrow(pa.Table.from_pandas(native), backend=import_module(self.backend))
-        if self.id_type and self.id_type.categories:
-            table = table.with_columns(nw.col(self.ids.name).cast(nw.Enum(self.id_type.categories)))
-        if self.whole_days:
+        table = with_id_type(pd.DataFrame(keys | columns), self.id_type, self.backend)
+        if self.whole_days and not table.implementation.is_pandas():
             table = table.with_columns(nw.col(time_col).cast(nw.Date))
         return table.to_native()
 
     def to_state(self) -> State:
         origin, dated = self.clock.origin, self.clock.freq.unit != "step"
+        # A list would lose the width of integers.
+        narrow = self.ids.dtype.kind in "iu" and self.ids.dtype != np.int64
         return {
             "id_col": self.ids.name,
-            "ids": plain_ids(self.ids),
+            "ids": self.ids.to_numpy() if narrow else plain_ids(self.ids),
             "id_type": self.id_type and self.id_type._asdict(),
             "y": self.y,
             "lengths": self.lengths,

@@ -5,6 +5,8 @@
 """
 
 import numpy as np
+import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 PER_MONTH = {"BMS": 1, "BME": 1, "SMS": 2, "SME": 2}
 
@@ -26,8 +28,6 @@ def first_days(ticks: np.ndarray, unit: str) -> np.ndarray:
 
 def days(ticks: np.ndarray, unit: str) -> np.ndarray:
     """The day that dates each tick."""
-    at_end = unit.endswith("E")
-    edges = first_days(ticks + at_end, unit) - np.timedelta64(int(at_end), "D")
-    if unit.startswith("B"):
-        return np.busday_offset(edges, 0, roll="backward" if at_end else "forward")
-    return edges
+    # pandas adds one offset to many dates at once, but not many multiples of it to one date.
+    eves = pd.DatetimeIndex(first_days(ticks, unit) - np.timedelta64(1, "D"))
+    return (eves + to_offset(unit)).to_numpy().astype("M8[D]")

@@ -1,20 +1,25 @@
 """Sine and cosine pairs for the cycles of the calendar, and bumps around holidays."""
 
 import re
+from calendar import isleap
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from numbers import Integral
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 lazy import holidays
 
-from hiergraph.core.frames import read_frame, with_features
+from hiergraph.core.frames import as_list, read_frame, with_features
 from hiergraph.series import anchors
-from hiergraph.series.clock import Clock, Frequency, read_times
+from hiergraph.series.clock import Clock, Frequency
+from hiergraph.series.errors import Argument, ArgumentError
+from hiergraph.series.times import parse_times, read_times
 
 # Cycle: the step from which it no longer varies, and its own length, both in days.
 CYCLES = {
@@ -188,8 +193,7 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
         for cycle, harmonics in cycles.items():
             if cycle not in CYCLES:
                 raise ValueError(f"{cycle!r} is not a cycle. Choose from {list(CYCLES)}.")
-            if not isinstance(harmonics, int | np.integer) or harmonics < 1:
-                raise ValueError(f"{cycle!r} has {harmonics!r} harmonics. Give an integer from 1.")
+            check_scalar(harmonics, f"harmonics of {cycle!r}", Integral, min_val=1)
         return dict(cycles)
 
     def _settle_widths(self) -> dict[str, float]:
@@ -208,7 +212,7 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
         if self.label in ("start", "end"):
             return self.label
         if self.label is not None:
-            raise ValueError(f"label={self.label!r} is neither 'start' nor 'end'.")
+            raise ArgumentError(t"{Argument('label', self.label)} is neither 'start' nor 'end'.")
         if freq.unit in anchors.PER_MONTH:
             return "end" if freq.unit.endswith("E") else "start"
         monthly = freq.unit == "month" and (self.freq is not None or len(wall) > 3)
@@ -216,10 +220,11 @@ class CalendarEncoder(TransformerMixin, BaseEstimator):
             return "end"
         if not self.widths_ or freq.days < 2 or (monthly and wall.is_month_start.all()):
             return "start"
-        raise ValueError(
-            f"Rows of {self.column!r} are {str(freq)!r} apart, so {wall[0]:%Y-%m-%d} may start or "
-            "end its period, which decides where a holiday falls. Pass label='start' or "
-            "label='end', or freq='D' if each row is one day."
+        raise ArgumentError(
+            t"Rows of {self.column!r} are {str(freq)!r} apart, so {wall[0]:%Y-%m-%d} may start or "
+            t"end its period, which decides where a holiday falls. Pass "
+            t"{Argument('label', 'start')} or {Argument('label', 'end')}, or "
+            t"{Argument('freq', 'D')} if each row is one day."
         )
 
     def _wall(self, stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -293,9 +298,9 @@ def _public_holidays(calendar: Any, years: Sequence[int]) -> dict[str, list[Any]
                 country.upper(), subdiv=subdivision or None, observed=False, language="en_US"
             )
         except NotImplementedError as error:
-            raise ValueError(
-                f"holidays={calendar!r} is not a known country or subdivision. Use an ISO code "
-                "such as 'US' or 'DE-BY'."
+            raise ArgumentError(
+                t"{Argument('holidays', calendar)} is not a known country or subdivision. "
+                t"Use an ISO code such as 'US' or 'DE-BY'."
             ) from error
     elif isinstance(calendar, holidays.HolidayBase):
         calendar = deepcopy(calendar)  # A look-up adds years to a calendar.
@@ -315,15 +320,17 @@ def _public_holidays(calendar: Any, years: Sequence[int]) -> dict[str, list[Any]
 
 def _event_dates(name: str, dates: Any, years: Sequence[int]) -> list[Any]:
     found = []
-    for day in [dates] if isinstance(dates, str) or not isinstance(dates, Iterable) else dates:
+    for day in [None] if dates is None else as_list(dates):
         yearly = isinstance(day, str) and re.fullmatch(r"\d\d-\d\d", day)
-        texts = [f"{year:04}-{day}" for year in [2000, *years]] if yearly else [str(day)[:10]]
-        parsed = pd.to_datetime(texts, format="%Y-%m-%d", errors="coerce")
-        if pd.isna(parsed[0]):
+        text = f"2000-{day}" if yearly else str(day)[:10]
+        try:
+            (first,) = parse_times(pd.Index([text]), name, "%Y-%m-%d").date
+        except ValueError:
             raise ValueError(
                 f"Event {name!r} has the date {day!r}. Write '2024-12-24', or '12-24' if yearly."
-            )
-        found += list(parsed.dropna().date)
+            ) from None
+        held = [y for y in years if day != "02-29" or isleap(y)] if yearly else [first.year]
+        found += [first.replace(year=year) for year in held]
     return found
 
 

@@ -6,10 +6,10 @@ from sklearn.base import clone
 from hiergraph.graph.pyramid import KMeansPyramid
 from hiergraph.hierarchy import Hierarchy
 
-TreeSource = Hierarchy | KMeansPyramid
+HierarchyLike = Hierarchy | KMeansPyramid
 
 
-def as_hierarchy(source: TreeSource | None) -> Hierarchy:
+def as_hierarchy(source: HierarchyLike | None) -> Hierarchy:
     """A pyramid's tree, a hierarchy itself, or a flat code for ``None``."""
     if not isinstance(source, KMeansPyramid):
         return source or Hierarchy()

@@ -1,59 +1,41 @@
-"""Timestamps and frequencies: reading them, and counting time in whole steps."""
+"""Frequencies, and counting time in whole steps."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from hiergraph.series import anchors
+from hiergraph.series.errors import Argument, ArgumentError, UnreadableTimes
+from hiergraph.series.times import check_comparable, show
 
 # Unit: its length in days. Months, days and business days follow the wall clock, so that a
 # change to summer time moves no date; "ns" is elapsed time; "step" counts an integer column.
 _DAYS = {"month": 365.25 / 12, "day": 1.0, "busday": 7 / 5, "ns": 1 / 86_400e9, "step": np.nan}
 _DAYS |= {unit: _DAYS["month"] / count for unit, count in anchors.PER_MONTH.items()}
 _DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
-_ALIASES = {
-    r"B[YA]S(-\w+)?": ("BMS", 12),
-    r"B[YA]E?(-\w+)?": ("BME", 12),
-    r"BQS(-\w+)?": ("BMS", 3),
-    r"BQE?(-\w+)?": ("BME", 3),
-    r"BMS": ("BMS", 1),
-    r"BME?": ("BME", 1),
-    r"SMS(-15)?": ("SMS", 1),
-    r"SME?(-15)?": ("SME", 1),
-    r"(Y|A)[SE]?(-\w+)?|y": ("month", 12),
-    r"Q[SE]?(-\w+)?|q": ("month", 3),
-    r"M[SE]?|mo": ("month", 1),
-    r"W(-\w+)?|w": ("day", 7),
-    r"D|d": ("day", 1),
-    r"B": ("busday", 1),
-    r"h|H": ("ns", 3_600 * 10**9),
-    r"min|T|m": ("ns", 60 * 10**9),
-    r"s|S": ("ns", 10**9),
-    r"ms": ("ns", 10**6),
-    r"us": ("ns", 10**3),
-    r"ns": ("ns", 1),
-    r"i|": ("step", 1),
+# The aliases of Polars, and those that pandas has retired, as pandas writes them now.
+_ALIASES = {"y": "YS", "q": "QS", "mo": "MS", "w": "W", "d": "D", "m": "min"}
+_ALIASES |= {"H": "h", "T": "min", "S": "s", "A": "YE", "AS": "YS", "BA": "BYE", "BAS": "BYS"}
+_ALIASES |= {old: f"{old}E" for old in ("Y", "Q", "M", "BY", "BQ", "BM", "SM")}
+# By pandas' name for an offset: the unit that counts it, and how many make one step.
+_UNITS = {
+    "W": ("day", 7),
+    "D": ("day", 1),
+    "B": ("busday", 1),
+    "SMS": ("SMS", 1),
+    "SME": ("SME", 1),
 }
+for _period, _months in {"M": 1, "Q": 3, "Y": 12}.items():
+    for _edge in "SE":
+        _UNITS[f"{_period}{_edge}"] = "month", _months
+        _UNITS[f"B{_period}{_edge}"] = f"BM{_edge}", _months
 # Elapsed time is counted in nanoseconds since 1970. Any two of these years differ by an int64.
 _ELAPSED_YEARS = range(1850, 2141)
-
-
-class UnreadableTimes(ValueError):
-    """Times that need converting: from a format (``form``, if known), or from mixed ``zones``."""
-
-    def __init__(self, fault: str, form: str | None = None, zones: bool = False) -> None:
-        super().__init__(fault, form, zones)
-        self.fault, self.form, self.zones = fault, form, zones
-
-    def __str__(self) -> str:
-        form = repr(self.form) if self.form else "..."
-        ending = "utc=True).dt.tz_convert(zone)" if self.zones else f"format={form})"
-        return f"{self.fault} Convert it first: pandas.to_datetime(column, {ending}."
 
 
 @dataclass(frozen=True)
@@ -67,17 +49,28 @@ class Frequency:
     def parse(cls, freq: Any) -> Self:
         """From a pandas or Polars alias (``"D"``, ``"W-FRI"``, ``"1mo"``), an offset or an int."""
         text = str(getattr(freq, "freqstr", freq))
-        for pattern, (unit, n) in _ALIASES.items():
-            if text and (found := re.fullmatch(rf"([1-9]\d*)?(?:{pattern})", text)):
-                return cls(unit, n * int(found[1] or 1))
-        raise ValueError(
-            f"freq={freq!r} is not a frequency. Use one such as '15min', 'h', 'D', 'B', 'W', "
-            "'SMS', 'MS', 'BME', 'QS' or 'YS', or an integer where the time column counts steps."
+        if text and (steps := re.fullmatch(r"([1-9]\d*)?i?", text)):
+            return cls("step", int(steps[1] or 1))
+        with suppress(ValueError, KeyError):
+            offset = to_offset(
+                re.sub("[A-Za-z]+", lambda word: _ALIASES.get(word[0], word[0]), text)
+            )
+            if offset.n > 0 and getattr(offset, "day_of_month", 15) == 15:
+                if isinstance(offset, pd.offsets.Tick):
+                    return cls("ns", offset.nanos)
+                unit, n = _UNITS[offset.rule_code.partition("-")[0]]
+                return cls(unit, n * offset.n)
+        raise ArgumentError(
+            t"{Argument('freq', freq)} is not a frequency. Use one such as '15min', 'h', 'D', 'B', "
+            t"'W', 'SMS', 'MS', 'BME', 'QS' or 'YS', or an integer where the times count steps."
         )
 
     @classmethod
     def infer(cls, stamps: pd.Index) -> Self:
-        """The longest step that fits sorted, distinct ``stamps``; daily if there is only one."""
+        """The longest step that fits sorted, distinct ``stamps``; daily if there is only one.
+
+        ``pandas.infer_freq`` gives up on a gap, and on months dated on the 15th.
+        """
         if not isinstance(stamps, pd.DatetimeIndex):
             return cls("step", _common_step(stamps.to_numpy()))
         wall = stamps.tz_localize(None)
@@ -109,7 +102,7 @@ class Frequency:
 
     def __str__(self) -> str:
         if self.unit == "ns":
-            return pd.tseries.frequencies.to_offset(pd.Timedelta(self.n)).freqstr
+            return to_offset(pd.Timedelta(self.n)).freqstr
         alias = {"month": "MS", "day": "D", "busday": "B", "step": ""}.get(self.unit, self.unit)
         return alias if self.n == 1 and alias else f"{self.n}{alias}"
 
@@ -130,10 +123,10 @@ class Clock:
             _refuse_packed_dates(stamps, name, counted=freq is not None)
         freq = Frequency.infer(stamps) if freq is None else Frequency.parse(freq)
         if dated == (freq.unit == "step"):
-            raise ValueError(
-                f"Column {name!r} holds {'dates' if dated else 'integers'} such as {stamps[0]}, "
-                f"which freq={str(freq)!r} can't count. Give dates a frequency such as 'D', "
-                "and integers an integer."
+            raise ArgumentError(
+                t"Column {name!r} holds {'dates' if dated else 'integers'} such as {stamps[0]}, "
+                t"which {Argument('freq', str(freq))} can't count. Give dates a frequency "
+                t"such as 'D', and integers an integer."
             )
         if freq.unit != "month":
             return cls(freq, stamps[0])
@@ -143,15 +136,16 @@ class Clock:
     def steps(self, stamps: pd.Index, name: str = "ds") -> np.ndarray:
         """The step of each stamp. One that falls between two steps is an error."""
         origin = pd.Index([self.origin])
-        _check_comparable(stamps, origin, name)
+        check_comparable(stamps, origin, name)
         if getattr(origin, "tz", None) is not None:
             stamps = stamps.tz_convert(origin.tz)
         steps = (_ticks(stamps, self.freq.unit) - _ticks(origin, self.freq.unit)) // self.freq.n
         if (between := self.times(steps) != stamps).any():
-            raise ValueError(
-                f"Column {name!r} has {between.sum():,} times, such as {show(stamps[between][0])}, "
-                f"that are not a whole number of {str(self.freq)!r} steps from "
-                f"{show(self.origin)}. Pass the right freq=, or round the times to their periods."
+            raise ArgumentError(
+                t"Column {name!r} has {between.sum():,} times, such as {show(stamps[between][0])}, "
+                t"that are not a whole number of {str(self.freq)!r} steps from "
+                t"{show(self.origin)}. Pass the right {Argument('freq')}, or round the times "
+                t"to their periods."
             )
         return steps
 
@@ -179,74 +173,6 @@ class Clock:
         )
 
 
-def read_times(column: nw.Series) -> tuple[np.ndarray, pd.Index]:
-    """Each row's position among the sorted, distinct times of ``column``, and those times.
-
-    Takes timestamps, dates, periods, ISO 8601 text, quarters such as ``2024Q1`` and whole numbers.
-    Blanks are an error.
-    """
-    codes, found = pd.factorize(column.to_pandas())
-    if (blank := np.count_nonzero(codes < 0)) > 0:
-        raise ValueError(f"Column {column.name!r} is blank in {blank:,} rows. Drop or date them.")
-    stamps = _parse(found, column.name)
-    if stamps.is_monotonic_increasing and stamps.is_unique:
-        return codes.astype(np.int32), stamps
-    ranks, stamps = pd.factorize(stamps, sort=True)
-    return ranks.astype(np.int32)[codes], stamps
-
-
-def earlier_than(column: nw.Series, cutoff: Any) -> np.ndarray:
-    """Which rows lie before ``cutoff``. Without a time zone, it is read in the column's."""
-    codes, stamps = read_times(column)
-    limit = _parse(pd.Index([cutoff]), "cutoff")
-    zone = getattr(stamps, "tz", None)
-    if zone and isinstance(limit, pd.DatetimeIndex) and limit.tz is None:
-        limit = limit.tz_localize(zone)
-    _check_comparable(stamps, limit, column.name)
-    if stamps[0] >= limit[0]:
-        raise ValueError(
-            f"Column {column.name!r} starts on {show(stamps[0])}, so cutoff={cutoff!r} leaves no "
-            "history. Choose a later cutoff."
-        )
-    return (stamps < limit[0])[codes]
-
-
-def show(stamp: Any) -> str:
-    """A time as a message should print it."""
-    return str(stamp).removesuffix(" 00:00:00")
-
-
-def _parse(found: pd.Index, name: str) -> pd.Index:
-    if isinstance(found, pd.DatetimeIndex):
-        return found
-    if isinstance(found, pd.PeriodIndex):
-        return found.to_timestamp()
-    found = pd.Index(found.tolist())
-    if found.dtype.kind in "iuf" and (found % 1 == 0).all():
-        return found.astype(np.int64)
-    if all(isinstance(v, str) and re.fullmatch(r"\d{4}-?Q[1-4]", v) for v in found):
-        return pd.PeriodIndex(found, freq="Q").to_timestamp()
-    # Only ISO text is read: "03/04/2024" is March in one country and April in another.
-    readable = [
-        v.strip() if isinstance(v, str) else v if isinstance(v, date) else "" for v in found
-    ]
-    try:
-        stamps = pd.DatetimeIndex(pd.to_datetime(readable, format="ISO8601", errors="coerce"))
-        # Where pandas 3 raises, pandas 2 blanks a timestamp of another zone.
-        if any(getattr(value, "tzinfo", None) for value in found[stamps.isna()]):
-            raise ValueError
-    except ValueError as error:
-        raise UnreadableTimes(
-            f"Column {name!r} mixes time zones or UTC offsets, from {found[0]!r} on.", zones=True
-        ) from error
-    if stamps.hasnans:
-        raise UnreadableTimes(
-            f"Column {name!r} holds {found[stamps.isna()][:3].tolist()}, which are not dates in "
-            "the form 2024-03-31."
-        )
-    return stamps
-
-
 def _refuse_packed_dates(numbers: pd.Index, name: str, *, counted: bool) -> None:
     """Counted as steps, 20240131 would be followed by 20240132, and lie 70 before 20240201.
 
@@ -266,17 +192,6 @@ def _refuse_packed_dates(numbers: pd.Index, name: str, *, counted: bool) -> None
         raise ValueError(
             f"Column {name!r} holds years and weeks written as numbers, such as {numbers[0]}. "
             "Give each week as the date of its first day."
-        )
-
-
-def _check_comparable(stamps: pd.Index, other: pd.Index, name: str) -> None:
-    if (
-        len({(times.dtype.kind, getattr(times, "tz", None) is None) for times in (stamps, other)})
-        > 1
-    ):
-        raise ValueError(
-            f"Column {name!r} holds {show(stamps[0])}, which can't be compared with "
-            f"{show(other[0])}. Give both the same type and time zone."
         )
 
 

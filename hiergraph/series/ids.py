@@ -1,11 +1,14 @@
 """Series ids: reading them from frames, and matching other tables to them."""
 
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hiergraph.core.frames import Eager, Ints, examples, read_frame
 from hiergraph.hierarchy.text import SPACES, Spelling, distinct_text
@@ -28,10 +31,22 @@ class IdType(NamedTuple):
             return cls(list(dtype.categories), True)
         return cls(None, False) if dtype == nw.Categorical else None
 
-    def cast(self, ids: pd.Index) -> pd.Categorical:
-        """``ids`` with these categories, unless they are spelt otherwise."""
-        fits = self.categories is not None and ids.isin(self.categories).all()
-        return pd.Categorical(ids, self.categories if fits else None, self.ordered)
+
+def with_id_type(table: pd.DataFrame, id_type: IdType | None, backend: str) -> Eager:
+    """``table``, whose first column holds ids, in the caller's kind of frame and type of id.
+
+    Results then join to the caller's tables. Integer ids have kept their width from `read_ids`.
+    """
+    name, categories = table.columns[0], None
+    if id_type:
+        # Ids that a static table adds, or spells otherwise, are not among the categories.
+        if id_type.categories is not None and table[name].isin(id_type.categories).all():
+            categories = id_type.categories
+        table[name] = pd.Categorical(table[name], categories, id_type.ordered)
+    if backend == "pandas" or not find_spec(backend):
+        return nw.from_native(table, eager_only=True)
+    frame = nw.from_arrow(pa.Table.from_pandas(table), backend=import_module(backend))
+    return frame.with_columns(nw.col(name).cast(nw.Enum(categories))) if categories else frame
 
 
 def plain_ids(ids: pd.Index) -> list[Any]:
@@ -59,7 +74,8 @@ def read_ids(column: nw.Series) -> tuple[Ints, pd.Index]:
     index, keys = distinct.indices.to_numpy()[index], distinct.dictionary
     first = np.full(len(keys), len(index))
     np.minimum.at(first, index, np.arange(len(index)))
-    ids = pd.Index(column[first].to_list())
+    firsts = column[first]
+    ids = pd.Index(firsts.to_numpy() if column.dtype.is_integer() else firsts.to_list())
     if ids.inferred_type.startswith("mixed"):
         ids = pd.Index(keys.to_pylist())
     order = ids.argsort()

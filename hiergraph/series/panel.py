@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.core.frames import read_frame
-from hiergraph.series.clock import Clock, read_times, show
+from hiergraph.series.clock import Clock
+from hiergraph.series.errors import Argument, ArgumentError
 from hiergraph.series.ids import read_ids
+from hiergraph.series.times import read_times, show
 
 FILLS = (None, "zero", "previous", "nan")
 MERGES = (None, "sum", "mean")
@@ -123,7 +125,7 @@ def read_panel(
     """
     for option, value, allowed in (("fill", fill, FILLS), ("merge", merge, MERGES)):
         if value not in allowed:
-            raise ValueError(f"{option}={value!r} is not one of {allowed}.")
+            raise ArgumentError(t"{Argument(option, value)} is not one of {allowed}.")
     table = read_frame(frame, [id_col, time_col, target_col])
     y = _read_target(table[target_col])
     series, ids = read_ids(table[id_col])
@@ -154,23 +156,26 @@ def read_panel(
         distinct = np.count_nonzero(has_row)
         if merge is None and distinct < len(y):
             repeated = np.bincount(cells) > 1
-            raise ValueError(
-                f"Columns {id_col!r} and {time_col!r} repeat {repeated.sum():,} pairs, such as "
-                f"{where(int(repeated.argmax()))}. Drop the repeats, or pass merge='sum' or 'mean'."
+            raise ArgumentError(
+                t"Columns {id_col!r} and {time_col!r} repeat {repeated.sum():,} pairs, such as "
+                t"{where(int(repeated.argmax()))}. Drop the repeats, or pass "
+                t"{Argument('merge', 'sum')} or 'mean'."
             )
         y = _place(y, cells, bounds[-1], merge if distinct < len(y) else None)
         has_row = has_row if distinct < len(y) else None
     if fill != "nan" and (gaps := np.isnan(y)).any():
         if fill is None:
-            raise ValueError(
-                f"Column {target_col!r} has no value in {gaps.sum():,} periods of "
-                f"{str(clock.freq)!r}, such as {where(int(gaps.argmax()))}. Pass fill='zero' if "
-                "nothing happened then, fill='previous' to repeat the last value, or another freq."
+            raise ArgumentError(
+                t"Column {target_col!r} has no value in {gaps.sum():,} periods of "
+                t"{str(clock.freq)!r}, such as {where(int(gaps.argmax()))}. Pass "
+                t"{Argument('fill', 'zero')} if nothing happened then, "
+                t"{Argument('fill', 'previous')} to repeat the last value, or another freq."
             )
         if fill == "previous" and (blank := gaps[bounds[:-1]]).any():
-            raise ValueError(
-                f"Column {target_col!r} is blank at the start of {where(bounds[blank.argmax()])}, "
-                "so fill='previous' has nothing to repeat. Drop the leading blank rows."
+            raise ArgumentError(
+                t"Column {target_col!r} is blank at the start of {where(bounds[blank.argmax()])}, "
+                t"so {Argument('fill', 'previous')} has nothing to repeat. Drop the leading "
+                t"blank rows."
             )
         y = np.where(gaps, 0.0, y) if fill == "zero" else y[_last_true(~gaps)]
     return Panel(ids, y, bounds, start, clock, cells, has_row)

@@ -1,11 +1,13 @@
 """`SeriesProfiler`: describe each series of a panel by its history."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.core.frames import Eager, Floats, Ints, read_frame, with_features
@@ -13,11 +15,18 @@ from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.series import statistics
 from hiergraph.series.borrowing import borrow, category_profiles
-from hiergraph.series.categories import TreeSource, as_hierarchy
-from hiergraph.series.clock import earlier_than, read_times
-from hiergraph.series.ids import constant_columns, join_static, match_ids, read_ids
+from hiergraph.series.categories import HierarchyLike, as_hierarchy
+from hiergraph.series.ids import (
+    IdType,
+    constant_columns,
+    join_static,
+    match_ids,
+    read_ids,
+    with_id_type,
+)
 from hiergraph.series.panel import Panel, read_panel
 from hiergraph.series.seasons import Seasons
+from hiergraph.series.times import earlier_than, read_times
 
 
 class SeriesProfiler(TransformerMixin, BaseEstimator):
@@ -76,7 +85,7 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         *,
         cutoff: Any = None,
         window: int | None = None,
-        hierarchy: TreeSource | None = None,
+        hierarchy: HierarchyLike | None = None,
         code: str | None = None,
         min_history: int | None = None,
         season_length: float | None = None,
@@ -153,7 +162,8 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
             ``rows`` in their order, with the 48 statistics added.
         """
         check_is_fitted(self)
-        _check_steps(horizon=horizon, every=every)
+        check_scalar(horizon, "horizon", Integral, min_val=1)
+        check_scalar(every, "every", Integral, min_val=1)
         table, panel = self._read(X, self.freq_, static)
         rows = read_frame(X if rows is None else rows, [self.id_col, self.time_col], "rows")
         times, stamps = read_times(rows[self.time_col])
@@ -190,28 +200,22 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
     def _read(self, X: Any, freq: Any, static: Any) -> tuple[Eager, Panel]:
         """The whole frame, and the panel of its rows before the cutoff."""
         self._check(static)
-        table = past = read_frame(X, [self.id_col, self.time_col, self.target_col])
+        names = {"id_col": self.id_col, "time_col": self.time_col, "target_col": self.target_col}
+        columns = list(names.values())
+        table = past = read_frame(X, columns)
         if self.cutoff is not None:
-            columns = [self.id_col, self.time_col, self.target_col]
             past = table[columns][np.flatnonzero(earlier_than(table[self.time_col], self.cutoff))]
-        return table, read_panel(
-            past,
-            freq,
-            fill=self.fill,
-            merge=self.merge,
-            id_col=self.id_col,
-            time_col=self.time_col,
-            target_col=self.target_col,
-        )
+        return table, read_panel(past, freq, fill=self.fill, merge=self.merge, **names)
 
     def _check(self, static: Any) -> None:
-        spans = {"window": self.window, "min_history": self.min_history}
-        _check_steps(**{name: span for name, span in spans.items() if span is not None})
+        for name in ("window", "min_history"):
+            if (steps := getattr(self, name)) is not None:
+                check_scalar(steps, name, Integral, min_val=1)
         if self.fill not in (None, "zero", "previous"):
             raise ValueError(f"fill={self.fill!r} is neither 'zero' nor 'previous'.")
         if self.season_length is not None and not self.season_length >= 2:
             raise ValueError(f"season_length={self.season_length!r} is less than two steps.")
-        if not isinstance(self.hierarchy, TreeSource) and (
+        if not isinstance(self.hierarchy, HierarchyLike) and (
             self.hierarchy is not None or self.code is not None or static is not None
         ):
             raise ValueError(
@@ -299,23 +303,13 @@ def _union(ids: pd.Index, others: pd.Index) -> pd.Index:
     new = others[match_ids(ids, others) < 0]
     if not len(new):
         return ids
+    if {ids.dtype.kind, new.dtype.kind} <= {"i", "u"} and (new.astype(ids.dtype) == new).all():
+        new = new.astype(ids.dtype)
     return read_ids(nw.from_native(ids.append(new).to_series(), series_only=True))[1]
 
 
 def _id_frame(ids: pd.Index, like: Eager) -> Eager:
-    """The ids in the caller's kind of frame and, so that they join, in the caller's type."""
-    name, dtype = str(ids.name), like[str(ids.name)].dtype
-    frame = nw.from_dict({name: ids.tolist()}, backend=like.implementation)
-    if dtype.is_integer():
-        fits = ids.dtype.kind in "iu"
-    elif isinstance(dtype, nw.Enum):
-        fits = ids.isin(dtype.categories).all()
-    else:
-        fits = dtype == nw.Categorical and like.implementation.is_polars()
-    return frame.with_columns(nw.col(name).cast(dtype)) if fits else frame
-
-
-def _check_steps(**arguments: Any) -> None:
-    for name, value in arguments.items():
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise ValueError(f"{name}={value!r} is not a whole number of steps from 1.")
+    # From objects, Arrow makes its usual type of text, not the large one.
+    values = ids.astype(object) if like.implementation.is_pyarrow() and ids.dtype == "str" else ids
+    id_type = IdType.of(like[str(ids.name)])
+    return with_id_type(pd.DataFrame({ids.name: values}), id_type, str(like.implementation))

@@ -93,7 +93,7 @@ def test_interrupt_at_the_last_output_leaves_none(sales, run, tmp_path, monkeypa
         if len(table):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("hiergraph.cli.forecast.write_table", interrupted)
+    monkeypatch.setattr("hiergraph.jobs.forecasting.write_table", interrupted)
     assert run("sales.csv", *NAMES, "--out", "f.csv", "--save", "model")[0] == 130
     assert [file.name for file in tmp_path.iterdir()] == ["sales.csv"]
 
@@ -113,6 +113,10 @@ def test_file_without_ids_is_one_series(sales, run):
         (["sales.csv", *NAMES, "--static", "price"], "'price' is declared static"),
         (["sales.csv", *NAMES, "--timezone", "UTC"], "no UTC offsets"),
         (["sales.csv", *NAMES, "--holidays", "XX"], "--holidays XX is not"),
+        (["sales.csv", *NAMES, "--freq", "often"], "--freq often is not"),
+        (["sales.csv", *NAMES, "--model", "lstm"], "--model lstm is not"),
+        (["sales.csv", *NAMES, "--date-format", "%d.%m.%Y"], "not dates in the form %d.%m.%Y"),
+        (["sales.csv", *NAMES, "--date-format", "%Q"], "bad directive"),
         (["sales.csv", *NAMES, "--known", "price"], "--future"),
         (["sales.csv", *NAMES, "--quantiles", "low"], "--quantiles"),
         (["sales.csv", *NAMES, "--save", "sales.csv"], "named twice"),

@@ -302,8 +302,8 @@ def test_inputs_that_cannot_be_honoured_are_refused(trained, quick, split):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"horizon": 0}, "horizon=0"),
-        ({"horizon": 10**9}, "10,000"),
+        ({"horizon": 0}, "horizon == 0, must be >= 1"),
+        ({"horizon": 10**9}, "horizon .* must be <= 10000"),
         ({"model": "lstm"}, "'gru' or 'transformer'"),
         ({"quantiles": [10, 90]}, "between 0 and 1"),
         ({"embedding_size": "big"}, "fastai"),

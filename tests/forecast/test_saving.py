@@ -11,7 +11,7 @@ import torch
 from pandas.testing import assert_frame_equal
 
 import hiergraph
-from hiergraph import CalendarEncoder, Forecaster, KMeansPyramid
+from hiergraph import CalendarEncoder, Forecaster, Hierarchy, KMeansPyramid, SeriesProfiler
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -70,21 +70,33 @@ def test_categorical_ids_keep_their_type(quick, convert):
         assert getattr(found, kind) == getattr(given, kind) and str(found[0]) == str(given[0])
 
 
+@pytest.mark.parametrize("dtype", [pl.UInt32, pl.Int16, pl.UInt64, pl.Int64])
+@pytest.mark.parametrize("convert", [pl.DataFrame, pl.DataFrame.to_pandas, pl.DataFrame.to_arrow])
+def test_integer_ids_keep_their_width(quick, tmp_path, dtype, convert):
+    rows = pl.DataFrame({"unique_id": 7, "ds": range(20), "y": 1.0}).cast({"unique_id": dtype})
+    panel, static = convert(rows), pd.DataFrame({"unique_id": [7, 8]})
+    fitted = quick(freq=None, max_steps=1).fit(panel)
+    fitted.save(tmp_path / "model")
+    profiles = SeriesProfiler(hierarchy=Hierarchy()).fit_transform(panel, static=static)
+    for result in (fitted.predict(), hiergraph.load(tmp_path / "model").predict(), profiles):
+        assert pl.DataFrame(result).schema["unique_id"] == dtype
+
+
 def test_a_pyramid_is_clustered_once_a_call_and_saved_as_trained(quick, split, monkeypatch):
     history, _, static = split
     vectors = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 5)), static["unique_id"])
-    fit, trees = KMeansPyramid.fit, []
+    fit, hierarchies = KMeansPyramid.fit, []
 
     def recorded(pyramid):
-        trees.append(fit(pyramid).hierarchy_)
+        hierarchies.append(fit(pyramid).hierarchy_)
         return pyramid
 
     monkeypatch.setattr(KMeansPyramid, "fit", recorded)
     forecaster = quick(codes={"unique_id": KMeansPyramid([3], vectors, random_state=None)})
     loaded = Forecaster.from_state(forecaster.fit(history).to_state())
-    assert trees == [loaded.codes["unique_id"]]
+    assert hierarchies == [loaded.codes["unique_id"]]
     forecaster.backtest(history, n_origins=2)
-    assert len(trees) == 2
+    assert len(hierarchies) == 2
 
 
 def test_calendar_survives_and_the_device_is_left_behind(quick, split, tmp_path):

@@ -127,7 +127,7 @@ def test_frames_keep_their_kind_order_and_index():
         ({"holidays": "US", "width": -1}, span("2024", 3), "width -1"),
         ({"events": {"sale": ["31-12"]}}, span("2024", 3), r"'sale'.*'31-12'"),
         ({"cycles": ["week"]}, span("2024", 3), "'week' is not a cycle"),
-        ({"harmonics": 0}, span("2024", 3), "0 harmonics"),
+        ({"harmonics": 0}, span("2024", 3), "harmonics of .* == 0, must be >= 1"),
         ({"timezone": "UTC"}, span("2024", 3), "no time zone"),
         ({}, pd.DataFrame({"ds": [20240101]}), "20240101, not dates"),
         ({}, span("2024", 3).assign(ds_month_sin1=0), "twice"),

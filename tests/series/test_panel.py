@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hiergraph.series.clock import Frequency
 from hiergraph.series.ids import constant_columns, join_static, read_ids
 from hiergraph.series.panel import read_panel
 
@@ -174,3 +175,17 @@ def test_ids_are_read_alike_from_short_and_long_runs(repeats):
     np.testing.assert_array_equal(position, np.repeat([1, 0, 1, 2], repeats))
     with pytest.raises(ValueError, match=f"blank in {repeats:,} rows"):
         read_ids(nw.from_native(column.replace("c", " "), series_only=True))
+
+
+@pytest.mark.parametrize(
+    ("alias", "same"),
+    [("1mo", "MS"), ("2w", "14D"), ("15m", "15min"), ("M", "MS"), ("A-DEC", "12MS"), ("3i", 3)],
+)
+def test_polars_and_retired_aliases_are_frequencies(alias, same):
+    assert Frequency.parse(alias) == Frequency.parse(same)
+
+
+@pytest.mark.parametrize("alias", ["", 0, "0D", "-1D", "SMS-10", "bh", "often"])
+def test_steps_that_cannot_be_counted_are_refused(alias):
+    with pytest.raises(ValueError, match="not a frequency"):
+        Frequency.parse(alias)

@@ -184,7 +184,7 @@ def test_profiles_cluster_into_a_hierarchy_of_behaviour(shop):
         ({"cutoff": "1/2/24"}, "1/2/24"),
         ({"freq": "W"}, "not a whole number of '7D' steps"),
         ({"freq": "often"}, "not a frequency"),
-        ({"window": 0}, "window=0"),
+        ({"window": 0}, "window == 0, must be >= 1"),
         ({"fill": "nan"}, "fill='nan'"),
         ({"code": "aisle"}, "needs a Hierarchy"),
         ({"hierarchy": Hierarchy(), "code": "aisle"}, "no column 'aisle'"),
