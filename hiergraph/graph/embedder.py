@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 lazy from torch_geometric.data import HeteroData
 
@@ -29,7 +30,7 @@ from hiergraph.core.frames import (
 )
 from hiergraph.core.predictors import named_predictors, usable_predictors
 from hiergraph.core.storage import State
-from hiergraph.graph.features import NO_LAZY_WEIGHTS, Flagged, Ranked, fit_scalers
+from hiergraph.graph.features import Flagged, Ranked, fit_scalers
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.codes import code_frame
 from hiergraph.hierarchy.rows import Rows, Term, group_rows
@@ -136,8 +137,11 @@ class GraphEmbedder(BaseEstimator):
     ) -> Floats:
         """Train on rows that are already grouped, and return their :meth:`node_vectors`."""
         for name, low in {"dimensions": 1, "epochs": 1, "prior_rows": 0}.items():
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < low:
-                raise ValueError(f"{name} must be a whole number from {low}, not {value!r}.")
+            check_scalar(getattr(self, name), name, Integral, min_val=low)
+        if weight is not None and isinstance(frame, nw.LazyFrame):
+            raise ValueError(
+                "The graph takes no weights on a lazy frame. Leave them out, or collect."
+            )
         if not len(predictors):
             raise ValueError(
                 "The graph describes a code by the other columns, and there are none (ids and "
@@ -236,14 +240,13 @@ def _grouped(
     features: Any, codes: Any, weight: Any, known: Sequence[Spelling] | None = None
 ) -> tuple[Eager | Lazy, Rows, Term]:
     """The features as a frame, its rows grouped by their flat code, and their weights."""
-    frame, _ = wrap(features)
-    if isinstance(frame, nw.LazyFrame):
-        if not isinstance(codes, str):
-            raise TypeError("A lazy frame has no row order, so codes must name a column of it.")
+    if isinstance(codes, str) and weight is None:
+        frame, _ = wrap(features)
+    else:
+        frame = eager(features, "Pairing rows with sample_weight, or with an array of codes,")
         if weight is not None:
-            raise ValueError(NO_LAZY_WEIGHTS)
-    elif weight is not None:
-        weight = numbers(paired(frame, weight, "sample_weight"), "sample_weight", nonnegative=True)
+            given = paired(frame, weight, "sample_weight")
+            weight = numbers(given, "sample_weight", nonnegative=True)
     if isinstance(codes, str):
         require(names_of(frame), [codes])
         return frame, group_rows(frame, codes, Hierarchy(), known), weight

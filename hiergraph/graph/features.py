@@ -15,7 +15,6 @@ from hiergraph.hierarchy.text import SPACES, factorize
 
 _LEVELS = np.linspace(0, 1, 17)
 _MOST_CATEGORIES = 24
-NO_LAZY_WEIGHTS = "The graph takes no weights on a lazy frame. Leave them out, or collect."
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,6 @@ type Scaler = Ranked | Flagged
 
 def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> list[Scaler]:
     """How to turn each column into features."""
-    if weight is not None and isinstance(frame, nw.LazyFrame):
-        raise ValueError(NO_LAZY_WEIGHTS)
     if isinstance(frame, nw.LazyFrame):
         schema = dict(frame.collect_schema())
     else:
@@ -103,24 +100,20 @@ def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> li
 
 def _quantiles(numbers: Floats, weight: Floats | None) -> Floats:
     """Linear quantiles, as if each row stood there as often as its weight."""
-    blank = np.isnan(numbers)
+    kept = ~np.isnan(numbers) if weight is None else ~np.isnan(numbers) & (weight > 0)
+    if not kept.any():
+        return np.empty(0)
     if weight is None:
-        ordered = np.sort(numbers)[: len(numbers) - np.count_nonzero(blank)]
-        place = _LEVELS * (len(ordered) - 1)
-        low, high = np.floor(place).astype(int), np.ceil(place).astype(int)
-    else:
-        kept = np.flatnonzero(~blank & (weight > 0))
-        kept = kept[np.argsort(numbers[kept])]
-        # Weights below 1 are shares, not repeats; only their proportions can matter.
-        repeats = weight[kept] / weight[kept].min(initial=1)
-        ordered, ends = numbers[kept], np.cumsum(repeats)
-        place = _LEVELS * (repeats.sum() - 1)
-        low, high = ends.searchsorted([np.floor(place), np.ceil(place)], "right").clip(
-            0, len(kept) - 1
-        )
-    if not len(ordered):
-        return ordered
-    return ordered[low] + (ordered[high] - ordered[low]) * (place % 1)
+        # Sorting first is quicker than NumPy's own selection of so many quantiles.
+        return np.quantile(np.sort(numbers[kept]), _LEVELS, overwrite_input=True)
+    # NumPy takes weights only without interpolation, which would differ from repeating the rows.
+    order = np.flatnonzero(kept)[np.argsort(numbers[kept])]
+    # Weights below 1 are shares, not repeats; only their proportions can matter.
+    repeats = weight[order] / weight[order].min(initial=1)
+    place = _LEVELS * (repeats.sum() - 1)
+    around = np.cumsum(repeats).searchsorted([np.floor(place), np.ceil(place)], "right")
+    low, high = numbers[order.take(around, mode="clip")]
+    return low + (high - low) * (place % 1)
 
 
 def _finite(frame: Lazy, column: str) -> nw.Expr:

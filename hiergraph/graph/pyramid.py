@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 lazy from sklearn.cluster import AgglomerativeClustering, KMeans
@@ -208,9 +209,9 @@ class KMeansPyramid(BaseEstimator):
                 read = sizes.read(eager(code_frame(vectors.index), "A pyramid"), "code")
             levels = Tree.build(read.paths)[0].levels
             sizes = [len(level.parent) for level in levels[:-1] or levels]
-        sizes = as_list(sizes)
-        if not sizes or any(not isinstance(n, Integral) or int(n) < 1 for n in sizes):
-            raise ValueError(f"sizes are numbers of clusters, such as [100, 10], not {sizes!r}.")
+        sizes = [check_scalar(size, "sizes", Integral, min_val=1) for size in as_list(sizes)]
+        if not sizes:
+            raise ValueError("sizes is empty. Give numbers of clusters, such as [100, 10].")
         if max(sizes) > distinct:
             warnings.warn(
                 f"There are only {distinct} distinct code vectors, so the size(s) "

@@ -163,3 +163,16 @@ def test_a_features_type_may_change_after_training():
     pd.testing.assert_frame_equal(embedder.embed(changed, code), embedder.embed(table, code))
     with pytest.raises(ValueError, match="'size' should hold numbers, and has 'n/a'"):
         embedder.embed(table.assign(size="n/a"), code)
+
+
+def test_weights_count_as_repeated_rows_and_need_a_frame_in_memory():
+    rows = loans.X[:300].assign(w=np.arange(300) % 4)
+    repeated = rows.loc[rows.index.repeat(rows["w"])].drop(columns="w")
+    weighted = GraphEmbedder(epochs=2).fit(rows, "NAICS", "w", predictors=list(features))
+    plain = GraphEmbedder(epochs=2).fit(repeated, "NAICS", predictors=list(features))
+    pd.testing.assert_frame_equal(
+        weighted.embed(rows, "NAICS", "w"), plain.embed(repeated, "NAICS")
+    )
+    for method in (plain.embed, GraphEmbedder().fit):
+        with pytest.raises(TypeError, match=r"sample_weight.*Collect the lazy frame"):
+            method(pl.from_pandas(rows).lazy(), "NAICS", "w")
