@@ -34,17 +34,17 @@ class Dependence(NamedTuple):
 
 
 def dependence(
-    trees: Trees, X: np.ndarray, column: int, rows: pd.DataFrame, random_state: int
+    model: Trees, X: np.ndarray, column: int, rows: pd.DataFrame, random_state: int
 ) -> Dependence:
     """Explain ``column`` of the test matrix ``X``, whose ``rows`` have a code and a split."""
     sample = np.random.default_rng(random_state).permutation(len(X))[:_ROWS]
     X = X[sample]
-    shap = rows.iloc[sample].assign(value=X[:, column], shap=trees.shap(X)[:, column])
+    shap = rows.iloc[sample].assign(value=X[:, column], shap=model.shap(X)[:, column])
 
     grid = np.unique(np.quantile(X[:, column], np.linspace(0.01, 0.99, _GRID_POINTS)))
     base = X[:_GRID_ROWS]
     varied = np.tile(base, (len(grid), 1))
     varied[:, column] = np.repeat(grid, len(base))
-    predicted = trees.predict(varied).reshape(len(grid), len(base), -1)[..., -1]
+    predicted = model.predict(varied).reshape(len(grid), len(base), -1)[..., -1]
     partial = pd.DataFrame({"value": grid, "prediction": predicted.mean(axis=1)})
     return Dependence(shap.reset_index(drop=True), partial)

@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from hiergraph.core.screening import choose_predictors, read_levels
-from hiergraph.datasets import match_column
 from hiergraph.evaluation.problem import Problem, spelt_titles, without_ancestors
 from hiergraph.graph.code_map import CodeMap
 from hiergraph.graph.pyramid import KMeansPyramid
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.io.names import match_column
 
 
 def learn_pyramid(

@@ -26,7 +26,7 @@ _ONE_HOT_CLUSTERS = 10
 _MOST_CLUSTERS = 1000
 
 
-class Fold:
+class SplitData:
     """One split as an encoding may see it: no target but those of the training rows.
 
     An encoding is a matrix with a row for each of ``rows``: the training rows, then the others.
@@ -70,7 +70,7 @@ class Method:
 
     name: str
     description: str
-    encode: Callable[[Fold], np.ndarray]
+    encode: Callable[[SplitData], np.ndarray]
     models: tuple[str, ...] = ("xgboost", "alone")
     python: str = ""
     observes: bool = False
@@ -179,13 +179,13 @@ def _blend(
     settings |= {"task": problem.task, "predictors": problem.predictors}
     columns = [*getattr(source, "columns", ()), problem.code, *problem.predictors]
 
-    def encode(fold: Fold) -> np.ndarray:
-        encoder = BlendEncoder({problem.code: source}, **settings, random_state=fold.seed)
-        train, others = fold.X[columns][fold.train], fold.X[columns][fold.others]
-        fitted = encoder.fit_transform(train, fold.y)
+    def encode(data: SplitData) -> np.ndarray:
+        encoder = BlendEncoder({problem.code: source}, **settings, random_state=data.seed)
+        train, others = data.X[columns][data.train], data.X[columns][data.others]
+        fitted = encoder.fit_transform(train, data.y)
         if observes:
             encoder.observe(others)
-        return fold.values(pd.concat([fitted, encoder.transform(others)]), problem.code)
+        return data.values(pd.concat([fitted, encoder.transform(others)]), problem.code)
 
     shown = "Hierarchy.from_table(tree)" if isinstance(source, Table) else repr(source)
     arguments = ", ".join(f"{key}={value!r}" for key, value in settings.items())
@@ -196,53 +196,53 @@ def _blend(
     return Method(name, description, encode, models, python, observes)
 
 
-def _nothing(fold: Fold) -> np.ndarray:
-    return np.empty((len(fold.rows), 0), np.float32)
+def _nothing(data: SplitData) -> np.ndarray:
+    return np.empty((len(data.rows), 0), np.float32)
 
 
-def _target_encoder(fold: Fold) -> np.ndarray:
+def _target_encoder(data: SplitData) -> np.ndarray:
     """Class by class, which gives the same values and also copes with a class that is absent."""
-    folds = KFold(shuffle=True, random_state=fold.seed)
-    encoder = TargetEncoder(target_type="continuous", cv=folds).set_output(transform="default")
-    multiclass = fold.problem.task == "multiclass"
-    targets = np.eye(len(fold.problem.classes))[:, fold.y] if multiclass else [fold.y]
-    train, others = fold.node[fold.train, None], fold.node[fold.others, None]
+    cv = KFold(shuffle=True, random_state=data.seed)
+    encoder = TargetEncoder(target_type="continuous", cv=cv).set_output(transform="default")
+    multiclass = data.problem.task == "multiclass"
+    targets = np.eye(len(data.problem.classes))[:, data.y] if multiclass else [data.y]
+    train, others = data.node[data.train, None], data.node[data.others, None]
     return np.hstack(
         [np.vstack([encoder.fit_transform(train, y), encoder.transform(others)]) for y in targets]
     )
 
 
 def _sigmoid(
-    fold: Fold, hierarchy: Hierarchy | None, start: int | None = None, X: Any = None
+    data: SplitData, hierarchy: Hierarchy | None, start: int | None = None, X: Any = None
 ) -> np.ndarray:
-    code, task = fold.problem.code, fold.problem.task
-    X = fold.X[[*getattr(hierarchy, "columns", ()), code]] if X is None else X
+    code, task = data.problem.code, data.problem.task
+    X = data.X[[*getattr(hierarchy, "columns", ()), code]] if X is None else X
     encoder = BlendEncoder({code: hierarchy}, blend="sigmoid", task=task, start=start)
-    return fold.values(encoder.fit(X[fold.train], fold.y).transform(X), code)
+    return data.values(encoder.fit(X[data.train], data.y).transform(X), code)
 
 
-def _pyramid_sigmoid(fold: Fold, size: int) -> np.ndarray:
-    depth = sum(level <= size for level in fold.pyramid.sizes_)
-    nodes = pd.DataFrame({fold.problem.code: fold.node})
-    return _sigmoid(fold, fold.pyramid.hierarchy_, depth, nodes)
+def _pyramid_sigmoid(data: SplitData, size: int) -> np.ndarray:
+    depth = sum(level <= size for level in data.pyramid.sizes_)
+    nodes = pd.DataFrame({data.problem.code: data.node})
+    return _sigmoid(data, data.pyramid.hierarchy_, depth, nodes)
 
 
-def _top_level_flags(fold: Fold) -> np.ndarray:
-    top = fold.problem.levels[0][fold.rows]
-    large = np.flatnonzero(np.bincount(top[fold.train]) >= _ONE_HOT_SHARE * len(fold.y))
+def _top_level_flags(data: SplitData) -> np.ndarray:
+    top = data.problem.levels[0][data.rows]
+    large = np.flatnonzero(np.bincount(top[data.train]) >= _ONE_HOT_SHARE * len(data.y))
     flags = top[:, None] == large
     return np.column_stack([flags, ~flags.any(axis=1)])
 
 
-def _cluster_flags(fold: Fold) -> np.ndarray:
-    vectors = fold.pyramid.vectors_
+def _cluster_flags(data: SplitData) -> np.ndarray:
+    vectors = data.pyramid.vectors_
     nodes = vectors.index.astype(int)
-    trained = vectors[nodes.isin(fold.node[fold.train])]
+    trained = vectors[nodes.isin(data.node[data.train])]
     k = min(_ONE_HOT_CLUSTERS, len(trained.drop_duplicates()))
-    cluster = KMeans(k, n_init=3, random_state=fold.seed).fit(trained).predict(vectors)
-    return cluster[nodes.get_indexer(fold.node), None] == np.arange(k)
+    cluster = KMeans(k, n_init=3, random_state=data.seed).fit(trained).predict(vectors)
+    return cluster[nodes.get_indexer(data.node), None] == np.arange(k)
 
 
-def _code_numbers(fold: Fold) -> np.ndarray:
+def _code_numbers(data: SplitData) -> np.ndarray:
     """Training codes numbered from 1; 0 is unknown."""
-    return 1 + pd.Index(np.unique(fold.node[fold.train])).get_indexer(fold.node)[:, None]
+    return 1 + pd.Index(np.unique(data.node[data.train])).get_indexer(data.node)[:, None]

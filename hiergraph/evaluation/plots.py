@@ -1,4 +1,4 @@
-"""The report's charts, as Plotly figures. Each takes an `Evaluation`."""
+"""The report's charts, as Plotly figures."""
 
 import html
 import textwrap
@@ -9,11 +9,11 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from hiergraph.evaluation.explain import Dependence
+from hiergraph.evaluation.measurements import Measurements
 from hiergraph.evaluation.scores import BASELINE
 from hiergraph.graph.code_map import PALETTE, CodeMap, shortened
-lazy from hiergraph.evaluation.result import Evaluation
 
-_COLOURS = {"seen": "#1f5fa8", "rare": "#2a9d8f", "unseen": "#e07b22"}
+_COLOURS = {"seen": PALETTE[0], "rare": PALETTE[2], "unseen": PALETTE[1]}
 _GAIN = "Loss removed, %"
 _AXIS = {"automargin": True, "gridcolor": "#edf0f4", "zerolinecolor": "#8793a1"}
 _TEMPLATE = {
@@ -36,7 +36,7 @@ _TEMPLATE = {
 }
 
 
-def comparison(result: Evaluation, model: str = "xgboost", metric: str = "gain") -> go.Figure:
+def comparison(result: Measurements, model: str = "xgboost", metric: str = "gain") -> go.Figure:
     """Each method's score on seen, rare and unseen codes, with 95% intervals."""
     table = result.metrics.query("model == @model and metric == @metric")
     if table.empty:
@@ -62,7 +62,7 @@ def comparison(result: Evaluation, model: str = "xgboost", metric: str = "gain")
     return figure.update_layout(scattermode="group", scattergap=0.35)
 
 
-def gain_by_count(result: Evaluation) -> go.Figure:
+def gain_by_count(result: Measurements) -> go.Figure:
     """Gain against the number of training rows that a code had; 0 is an unseen code."""
     table = result.gain_by_count
     figure = _figure("Training rows of the code", _GAIN, 420)
@@ -83,7 +83,7 @@ def gain_by_count(result: Evaluation) -> go.Figure:
     return figure.update_layout(scattermode="group", scattergap=0.35)
 
 
-def level_variances(result: Evaluation) -> go.Figure:
+def level_variances(result: Measurements) -> go.Figure:
     """Each level's share of the variance between codes."""
     levels = result.variances
     figure = _figure("Share of variance", "", 80 + 36 * len(levels))
@@ -100,7 +100,7 @@ def level_variances(result: Evaluation) -> go.Figure:
     return figure.update_xaxes(tickformat=".0%", range=[0, 1.15])
 
 
-def code_map(result: Evaluation, color: str = "rate") -> go.Figure:
+def code_map(result: Measurements, color: str = "rate") -> go.Figure:
     """The t-SNE map, coloured by ``"rate"``, ``"top level"`` or, say, ``"10 clusters"``."""
     chart = _map(result)
     points = chart.points.assign(size=chart.dot_sizes)
@@ -145,7 +145,7 @@ def code_map(result: Evaluation, color: str = "rate") -> go.Figure:
     return figure.update_layout(legend={"y": 0, "yanchor": "top"})
 
 
-def silhouettes(result: Evaluation, by: str = "grouping") -> go.Figure:
+def silhouettes(result: Measurements, by: str = "grouping") -> go.Figure:
     """The silhouette of each ``"grouping"`` of the map, or of each group of the ``"top level"``."""
     chart = _map(result)
     values = chart.silhouettes if by == "grouping" else chart.top_level_silhouettes
@@ -159,7 +159,7 @@ def silhouettes(result: Evaluation, by: str = "grouping") -> go.Figure:
     return figure.update_yaxes(autorange="reversed", type="category", ticklabelstandoff=6)
 
 
-def shap_dependence(result: Evaluation, method: str = "", *, by_code: bool = False) -> go.Figure:
+def shap_dependence(result: Measurements, method: str = "", *, by_code: bool = False) -> go.Figure:
     """SHAP value against encoded value, for each test row or as the means of each code."""
     explained = _dependence(result, method)
     table = explained.by_code if by_code else explained.shap
@@ -181,7 +181,7 @@ def shap_dependence(result: Evaluation, method: str = "", *, by_code: bool = Fal
     return figure
 
 
-def partial_dependence(result: Evaluation, method: str = "") -> go.Figure:
+def partial_dependence(result: Measurements, method: str = "") -> go.Figure:
     """The mean prediction when all rows are given one encoded value."""
     curve = _dependence(result, method).partial
     return _figure("Encoded value", "Mean prediction", 340).add_scatter(
@@ -192,14 +192,14 @@ def partial_dependence(result: Evaluation, method: str = "") -> go.Figure:
     )
 
 
-def _dependence(result: Evaluation, method: str) -> Dependence:
+def _dependence(result: Measurements, method: str) -> Dependence:
     method = method or result.verdict.judged
     if method not in result.dependence:
         raise ValueError(f"{method!r} has no encoded value. Choose from {list(result.dependence)}.")
     return result.dependence[method]
 
 
-def _map(result: Evaluation) -> CodeMap:
+def _map(result: Measurements) -> CodeMap:
     if result.map is None:
         raise ValueError("The map is learned from the predictors, and this evaluation has none.")
     return result.map

@@ -13,11 +13,11 @@ import pyarrow as pa
 from hiergraph.core.frames import Ints, as_list, eager, examples, typed_table
 from hiergraph.core.screening import Choice, Outcome, choose_predictors, row_levels
 from hiergraph.core.target import Target
-from hiergraph.datasets import match_column
 from hiergraph.graph.code_map import TOP_LEVEL
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.text import TEXT, loose
+from hiergraph.io.names import match_column
 
 MOST_CLASSES = 50
 _FEWEST_ROWS = 30
@@ -109,7 +109,8 @@ class Problem:
         """With the ``named`` columns as predictors, or else all that pass the screen."""
         own = [*self.hierarchy.columns, self.code]
         codes = [self.levels]
-        named, exclude = None if named is None else _names(named), _names(exclude)
+        named = None if named is None else list(map(str, as_list(named)))
+        exclude = list(map(str, as_list(exclude)))
         outcome = Outcome(Target(self.task, self.classes), self.y)
         choice = choose_predictors(self.X, [*own, self.target], named, exclude, codes, outcome)
         return replace(self, X=self.X[own + choice.used], choice=choice)
@@ -190,10 +191,6 @@ def without_ancestors(hierarchy: Hierarchy) -> Hierarchy | None:
     """A flat code with the same spelling rules; None if there are none."""
     flat = Hierarchy(width=hierarchy.width, ignore=hierarchy.ignore)
     return None if flat == Hierarchy() else flat
-
-
-def _names(given: Any) -> list[str]:
-    return [str(name) for name in as_list(given)]
 
 
 def _is_blank(column: pd.Series) -> pd.Series:

@@ -9,16 +9,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from hiergraph.core.losses import LOSSES
+from hiergraph.evaluation import plots
+from hiergraph.evaluation.measurements import Measurements
 from hiergraph.evaluation.scores import BASELINE, Estimate
 from hiergraph.graph.code_map import TOP_LEVEL, shortened
-lazy from hiergraph.evaluation.result import Evaluation
 
 _MOST_NODES = 5000
 _MODELS = {"xgboost": "XGBoost", "network": "Neural network", "alone": "Encoding alone"}
 _METRICS = {"gain": "loss removed", "pr_auc": "PR-AUC", "rmse": "RMSE", "bias": "mean bias"}
 
 
-def render(result: Evaluation) -> str:
+def render(result: Measurements) -> str:
     environment = Environment(
         loader=PackageLoader("hiergraph.evaluation", ""), autoescape=True, undefined=StrictUndefined
     )
@@ -39,33 +40,37 @@ def render(result: Evaluation) -> str:
     )
 
 
-def _charts(result: Evaluation) -> dict[str, dict[str, Any]]:
+def _charts(result: Measurements) -> dict[str, dict[str, Any]]:
     """Each chart's variants, which the reader picks among; the first is shown."""
     measured = set(zip(result.metrics["model"], result.metrics["metric"], strict=True))
     explained = sorted(result.dependence, key=lambda method: method != result.verdict.judged)
     charts = {
         "comparison": {
-            f"{_MODELS[model]}: {_METRICS[metric]}": result.plot_comparison(model, metric)
+            f"{_MODELS[model]}: {_METRICS[metric]}": plots.comparison(result, model, metric)
             for model in _MODELS
             for metric in _METRICS
             if (model, metric) in measured and (model == "alone" or metric in ("gain", "pr_auc"))
         },
-        "counts": {"": result.plot_gain_by_count()},
-        "variances": {"": result.plot_variances()},
-        "shap": {method: result.plot_shap(method) for method in explained},
-        "shap-by-code": {method: result.plot_shap(method, by_code=True) for method in explained},
-        "partial": {method: result.plot_partial_dependence(method) for method in explained},
+        "counts": {"": plots.gain_by_count(result)},
+        "variances": {"": plots.level_variances(result)},
+        "shap": {method: plots.shap_dependence(result, method) for method in explained},
+        "shap-by-code": {
+            method: plots.shap_dependence(result, method, by_code=True) for method in explained
+        },
+        "partial": {method: plots.partial_dependence(result, method) for method in explained},
     }
     if result.map:
-        charts["map"] = {color: result.plot_map(color) for color in ["rate", *result.map.groupings]}
+        charts["map"] = {
+            color: plots.code_map(result, color) for color in ["rate", *result.map.groupings]
+        }
         if len(result.map.silhouettes):
-            charts["silhouettes"] = {"each grouping": result.plot_silhouettes()}
+            charts["silhouettes"] = {"each grouping": plots.silhouettes(result)}
         if TOP_LEVEL in result.map.scores:
-            charts["silhouettes"]["each top-level group"] = result.plot_silhouettes(TOP_LEVEL)
+            charts["silhouettes"]["each top-level group"] = plots.silhouettes(result, TOP_LEVEL)
     return charts
 
 
-def _methods(result: Evaluation) -> pd.DataFrame:
+def _methods(result: Measurements) -> pd.DataFrame:
     rows = []
     for method in result.methods:
         row = {"Method": method.name, "What it is": method.description}

@@ -1,7 +1,5 @@
-"""What an evaluation found."""
+"""`Evaluation`: the measurements, with their charts and files."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -9,19 +7,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiergraph.core.outputs import staged_folder
-from hiergraph.datasets import write_table
 from hiergraph.evaluation import plots, report
-from hiergraph.evaluation.explain import Dependence
-from hiergraph.evaluation.methods import Method
-from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.measurements import Measurements
 from hiergraph.evaluation.published import beside_published, markdown
-from hiergraph.evaluation.scores import Scores
-from hiergraph.evaluation.verdict import Verdict
-from hiergraph.graph.code_map import CodeMap
+from hiergraph.io.writing import write_table
 
 
-@dataclass(repr=False, eq=False)
-class Evaluation:
+class Evaluation(Measurements):
     """The result of :func:`evaluate`. The ``plot_`` methods give the report's Plotly figures.
 
     Attributes
@@ -43,19 +35,6 @@ class Evaluation:
         The name of the data, shown in the report and the picture.
     """
 
-    problem: Problem
-    methods: list[Method]
-    design: str
-    scores: Scores
-    verdict: Verdict
-    tree: pd.DataFrame
-    variances: pd.DataFrame
-    map: CodeMap | None
-    dependence: dict[str, Dependence]
-    notes: list[str]
-    source: str = "Table"
-    published: dict[str, pd.DataFrame] = field(default_factory=dict)
-
     plot_comparison = plots.comparison
     plot_gain_by_count = plots.gain_by_count
     plot_variances = plots.level_variances
@@ -63,18 +42,6 @@ class Evaluation:
     plot_silhouettes = plots.silhouettes
     plot_shap = plots.shap_dependence
     plot_partial_dependence = plots.partial_dependence
-
-    @cached_property
-    def metrics(self) -> pd.DataFrame:
-        """One row per method, model, split and metric, with a 95% interval."""
-        table = self.scores.table()
-        observing = [method.name for method in self.methods if method.observes]
-        return table.assign(saw_unlabelled_rows=table["method"].isin(observing).astype(int))
-
-    @cached_property
-    def gain_by_count(self) -> pd.DataFrame:
-        """Each method's gain in bands of the code's number of training rows."""
-        return self.scores.gain_by_count()
 
     def compare_with(self, published: dict[str, Any]) -> None:
         """Add a study's figures and findings: the ``[published]`` part of a config."""

@@ -12,7 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 from hiergraph.core.predictors import one_hot
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.evaluation.explain import Dependence, dependence
-from hiergraph.evaluation.methods import Fold, Method, default_methods, pyramid_sizes, study_methods
+from hiergraph.evaluation.methods import (
+    Method,
+    SplitData,
+    default_methods,
+    pyramid_sizes,
+    study_methods,
+)
 from hiergraph.evaluation.problem import Problem
 from hiergraph.evaluation.protocol import Trees
 from hiergraph.evaluation.result import Evaluation
@@ -48,7 +54,7 @@ def evaluate(
 ) -> Evaluation:
     """Find out whether a code, and its hierarchy, help a model on seen, rare and unseen codes.
 
-    The codes are dealt into five folds. Each fold is held out whole in turn; of the other rows,
+    The codes are divided into five folds. Each is held out whole in turn; of the other rows,
     80% train and 20% test. No test row's target reaches an encoder, a model or any tuning.
 
     Parameters
@@ -126,37 +132,29 @@ def predict_held_out(
     steps = [(split, method) for split in splits for method in methods]
     for split, method in progress(steps, "Comparing encodings"):
         if method is methods[0]:
-            fold = Fold(problem, split, sizes, seed)
-        encoded = method.encode(fold)
-        X = np.hstack([others[fold.rows], encoded], dtype=np.float32)
+            data = SplitData(problem, split, sizes, seed)
+        encoded = method.encode(data)
+        X = np.hstack([others[data.rows], encoded], dtype=np.float32)
         train, tuning, test = np.split(X, np.cumsum([len(split.train), len(split.validation)]))
         validation = (tuning, problem.y[split.validation]) if len(tuning) else None
         n_values = len(problem.classes) if problem.task == "multiclass" else 1
         for name in method.models:
             if name == "alone":
-                predicted = _alone(problem, fold.y, encoded[-len(test) :, :n_values])
+                predicted = _alone(problem, data.y, encoded[-len(test) :, :n_values])
             else:
                 model = _model(name, problem, method, encoded, seed)
-                predicted = model.fit(train, fold.y, validation).predict(test)
+                predicted = model.fit(train, data.y, validation).predict(test)
             predictions[method.name, name].append(predicted)
-            if (
-                name == "xgboost"
-                and "alone" in method.models
-                and encoded.size
-                and split is splits[0]
-            ):
+            has_value = "alone" in method.models and encoded.size
+            if name == "xgboost" and has_value and split is splits[0]:
                 rows = pd.DataFrame({"code": problem.names[problem.node[split.test]]})
                 rows["split"] = np.where(split.is_unseen, "unseen", "seen")
                 column = others.shape[1] + n_values - 1
                 explained[method.name] = dependence(model, test, column, rows, seed)
 
     tested = np.concatenate([split.test for split in splits])
-    counts = [
-        np.bincount(problem.node[split.train], minlength=len(problem.tree))[
-            problem.node[split.test]
-        ]
-        for split in splits
-    ]
+    node, n_nodes = problem.node, len(problem.tree)
+    counts = [np.bincount(node[s.train], minlength=n_nodes)[node[s.test]] for s in splits]
     held_out = HeldOut(
         y=problem.y[tested],
         code=pd.factorize(problem.node[tested])[0],
@@ -178,9 +176,8 @@ def _design(
         raise ValueError(f"splits must be from 1 to {n_folds}, the number of folds, not {wanted}.")
     test, validation = (0.15, 0.15) if study else (0.2, 0.0)
     codes = problem.names[problem.node]
-    splits = code_folds(codes, n_folds, test=test, validation=validation, random_state=seed)[
-        :wanted
-    ]
+    splits = code_folds(codes, n_folds, test=test, validation=validation, random_state=seed)
+    splits = splits[:wanted]
     if min(len(split.train) for split in splits) < 10:
         raise ValueError(
             f"Holding out the code {problem.codes['rows'].idxmax()!r} of {problem.code!r} leaves "
@@ -190,8 +187,8 @@ def _design(
     held = "each is" if wanted == n_folds else f"{wanted} of them {verb}"
     shares = "70% train, 15% tune and 15%" if study else "80% train and 20%"
     return splits, (
-        f"The codes are dealt into {n_folds} folds, and {held} held out once as the unseen test. "
-        f"Of the other rows, {shares} are the seen test."
+        f"The codes are divided into {n_folds} folds, and {held} held out once as the unseen "
+        f"test. Of the other rows, {shares} are the seen test."
     )
 
 

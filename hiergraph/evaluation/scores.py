@@ -113,8 +113,10 @@ class Scores:
         first, second = (self.draws[name, model, split, metric] for name in (method, other))
         return Estimate.of(first - second, confidence)
 
-    def news(self, method: str, other: str, split: str, confidence: float = 0.95) -> Estimate:
-        """Whether ``method``'s value knows something that the trees on ``other``'s value miss.
+    def residual_covariance(
+        self, method: str, other: str, split: str, confidence: float = 0.95
+    ) -> Estimate:
+        """Whether ``method``'s value predicts the errors of the model on ``other``'s value.
 
         It is the mean of ``(value - other value) * (y - other's prediction)``. Trees gain or lose
         a little by luck from any new column; this score has no such luck in it.

@@ -35,7 +35,7 @@ def code_folds(
     validation: float = 0.0,
     random_state: int | None = 0,
 ) -> list[Split]:
-    """Deal the distinct codes at random into folds, and hold out each fold in turn.
+    """Divide the distinct codes at random into folds, and hold out each fold in turn.
 
     Of the other codes' rows, a random share ``test`` is the seen test, a share ``validation`` is
     for tuning, and the rest train. No target is consulted.
@@ -46,7 +46,7 @@ def code_folds(
     index, distinct = pd.factorize(pd.Series(codes), sort=True, use_na_sentinel=False)
     if not 2 <= n_folds <= len(distinct):
         raise ValueError(
-            f"Can't deal {len(distinct)} distinct code(s) into {n_folds} folds. "
+            f"Can't divide {len(distinct)} distinct code(s) into {n_folds} folds. "
             "There must be at least two folds, and a code for each."
         )
     rng = np.random.default_rng(random_state)

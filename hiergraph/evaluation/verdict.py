@@ -98,8 +98,8 @@ def judge(scores: Scores, column: str, candidates: Mapping[str, str]) -> Verdict
     """Choose among ``candidates``, which map methods to their Python, simplest first.
 
     A method replaces a simpler one if, on seen or on unseen codes, it is clearly better and its
-    value clearly brings news, and if its two gains add up to more. A clear gain on seen codes is
-    always enough to keep the column.
+    value clearly predicts the simpler one's errors, and if its two gains add up to more. A clear
+    gain on seen codes is always enough to keep the column.
     """
     best = BASELINE
     for method in candidates:
@@ -107,7 +107,8 @@ def judge(scores: Scores, column: str, candidates: Mapping[str, str]) -> Verdict
         wins = [
             split
             for split, gap in gaps.items()
-            if gap.sign == 1 and scores.news(method, best, split, _CONFIDENCE).sign == 1
+            if gap.sign == 1
+            and scores.residual_covariance(method, best, split, _CONFIDENCE).sign == 1
         ]
         on_balance = sum(gap.value for gap in gaps.values()) > 0
         if (wins and on_balance) or (best == BASELINE and "seen" in wins):
