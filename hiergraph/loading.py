@@ -3,16 +3,19 @@
 from os import PathLike
 from typing import Any
 
-import hiergraph
 from hiergraph.core import storage
 from hiergraph.serving.migrations import upgraded
-
-_KINDS = ("BlendEncoder", "BlendClassifier", "BlendRegressor", "Forecaster")
+lazy from hiergraph.encoders.blend import BlendEncoder
+lazy from hiergraph.forecast.forecaster import Forecaster
 
 
 def load(path: str | PathLike[str]) -> Any:
     """Open a saved encoder, model or forecaster. No code in the file is run."""
     kind, state, version = storage.read(path)
-    if kind not in _KINDS:
-        raise ValueError(f"{str(path)!r} holds a {kind}, which this release can't open. Upgrade.")
-    return getattr(hiergraph, kind).from_state(upgraded(kind, state, version))
+    state = upgraded(kind, state, version)
+    match kind:
+        case "BlendEncoder":
+            return BlendEncoder.from_state(state)
+        case "Forecaster":
+            return Forecaster.from_state(state)
+    raise ValueError(f"{str(path)!r} holds a {kind}, which this release can't open. Upgrade.")

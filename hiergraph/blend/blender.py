@@ -57,7 +57,9 @@ class Blender:
         if vectors is not None and variances is not None:
             (weight,), (total,) = sums.family.net(sums.sums)
             ratio = rule.node_ratios(sums, variances)
-            strength = prior.learn_strength(sums.tree, weight, total, vectors, ratio, variances.noise)
+            strength = prior.learn_strength(
+                sums.tree, weight, total, vectors, ratio, variances.noise
+            )
         return cls(settings, level_names, variances, vectors, strength)
 
     def blend(self, sums: NodeSums) -> tuple[Blend, Floats]:
@@ -91,7 +93,9 @@ class Blender:
         if self.settings.output == "effect":
             return link(values) - link(mean)
         if (centre := self.settings.centre) is not None:
-            values = family.task.inverse(link(values) - link(mean) + link(np.array(centre)[:, None]))
+            values = family.task.inverse(
+                link(values) - link(mean) + link(np.array(centre)[:, None])
+            )
         return sums.in_range(values)
 
     def columns(
@@ -108,9 +112,8 @@ class Blender:
 
         columns = by_class(self.served(sums, value))
         if "ancestors" in extras:
-            own, lineage = np.arange(len(tree)), tree.lineage(np.arange(len(tree)))
-            for name, row in zip(self.level_names[: len(lineage) - 1], lineage, strict=False):
-                above = self.served(sums, blend.value[..., np.where(row < 0, own, row)])
+            for name, row in zip(self.level_names, tree.ancestry[:-1], strict=False):
+                above = self.served(sums, blend.value[..., row.clip(0)])
                 columns |= by_class(above, "_" + name.replace(" ", "_"))
         if "se" in extras:
             columns |= by_class(self.standard_errors(sums, blend, value, known), "_se")
@@ -123,12 +126,16 @@ class Blender:
                 matched[:, level.nodes] = matched[:, level.parent] + (count[:, level.nodes] > 0)
         return columns
 
-    def standard_errors(self, sums: NodeSums, blend: Blend, value: Floats, known: bool = True) -> Floats:
+    def standard_errors(
+        self, sums: NodeSums, blend: Blend, value: Floats, known: bool = True
+    ) -> Floats:
         """Those of the outputs, shaped like ``value``."""
         assert self.variances is not None and blend.variance is not None
         task, variance = sums.family.task, blend.variance
         if not known:
-            variance = variance + sums.tree.below(self.variances.ratios) * self.variances.noise[:, None]
+            variance = (
+                variance + sums.tree.below(self.variances.ratios) * self.variances.noise[:, None]
+            )
         if self.settings.rule.robust:
             # As under a beta or a gamma prior, whose posterior mean is this same blend.
             variance = variance * task.variance(value) / task.variance(value[..., :1]).clip(1e-300)

@@ -36,7 +36,12 @@ class Boosting:
     """Trees in training. ``margin`` has shape (n_folds, n_outputs, n_rows)."""
 
     def __init__(
-        self, X: np.ndarray, categorical: Any, weight: Floats, shape: tuple[int, int], settings: Mapping[str, Any]
+        self,
+        X: np.ndarray,
+        categorical: Any,
+        weight: Floats,
+        shape: tuple[int, int],
+        settings: Mapping[str, Any],
     ) -> None:
         targets = shape[0] * shape[1]
         self.rows = xgb.QuantileDMatrix(

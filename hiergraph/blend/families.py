@@ -95,7 +95,6 @@ class Regression(Family):
         return np.array([spread * (1 + 0.1 / rows)]), np.array([rows + 0.1])
 
 
-
 class Count(Family):
     """Log link. The mean is observed over expected, times the overall rate per unit of exposure."""
 
@@ -122,7 +121,6 @@ class Count(Family):
         # A Poisson count's variance is its mean; amounts in small units must not be swamped.
         noise = min(raw.mean.item(), spread / rows)
         return np.array([spread + 10 * noise]), np.array([rows + 10])
-
 
 
 class Binary(Family):
@@ -160,7 +158,6 @@ class Binary(Family):
         net = self.net(sums)
         rows, mean = net.weight.sum(axis=-1).ravel() + 10, net.mean.ravel()
         return rows * mean * (1 - mean), rows
-
 
 
 class Multiclass(Binary):

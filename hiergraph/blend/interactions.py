@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from hiergraph.blend.joint import P, JointFit
+from hiergraph.blend.joint import JointFit, P
 from hiergraph.core.frames import Floats, Ints
 from hiergraph.hierarchy import Tree
 
@@ -39,7 +39,9 @@ class Halving:
             return cls(column, None)
         quantiles = np.quantile(known, (np.arange(256) + 0.5) / 256, method="inverted_cdf")
         distinct = len(np.unique(quantiles))
-        return cls(column, quantiles, min(_DEEPEST, int(np.ceil(np.log2(distinct)))) * (distinct > 3))
+        return cls(
+            column, quantiles, min(_DEEPEST, int(np.ceil(np.log2(distinct)))) * (distinct > 3)
+        )
 
     def factor(self, X: np.ndarray) -> Ints:
         values = X[:, self.column]

@@ -4,6 +4,8 @@ One fit for each fold, which leaves that fold out, runs beside the fit on all ro
 a held-out margin, and the effects on all rows are net of trees that have not seen the row.
 """
 
+import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,7 +20,6 @@ from hiergraph.core.response import Response
 from hiergraph.core.tasks import Task
 from hiergraph.hierarchy import Tree
 
-import os, json
 P = json.loads(os.environ.get("P", "{}"))
 
 
@@ -157,7 +158,10 @@ class JointFit:
             self.set_predictors_part(np.vstack([trees.margin, [self.held_out(trees.margin)]]))
             self.sweep()
             loss = self.held_out_loss()
-            best, stalled = min(best, loss), 0 if loss < best * (1 - P.get("tol", 1e-4)) else stalled + 1
+            best, stalled = (
+                min(best, loss),
+                0 if loss < best * (1 - P.get("tol", 1e-4)) else stalled + 1,
+            )
             tick()
 
     def _learn_noise(self) -> None:

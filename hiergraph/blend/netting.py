@@ -6,11 +6,17 @@ import numpy as np
 from scipy.special import logit, softmax
 
 from hiergraph.blend.boosting import Boosting, FoldTrees
-from hiergraph.blend.joint import P, Data, JointFit
+from hiergraph.blend.joint import Data, JointFit, P
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Floats, Ints
 
-_TREES = {"max_depth": P.get("nd",4), "eta": P.get("ne",0.3), "min_child_weight": 20, "reg_lambda": 10, "max_bin": 64}
+_TREES = {
+    "max_depth": P.get("nd", 4),
+    "eta": P.get("ne", 0.3),
+    "min_child_weight": 20,
+    "reg_lambda": 10,
+    "max_bin": 64,
+}
 _SWEEPS = 6
 
 
@@ -19,6 +25,7 @@ def fit_trees(data: Data, X: np.ndarray, n_categories: Ints, folds: Folds) -> Fo
     fit = JointFit(data, folds.of_row, folds.size)
     if P.get("lin"):
         from hiergraph.blend.linear import Linear
+
         return Linear.fit(fit, X, n_categories, lambda: None)
     shape = (folds.size, len(data.y))
     trees = Boosting(X, n_categories > 0, data.weight, shape, data.tree_settings(_TREES))

@@ -68,9 +68,7 @@ class Rule:
             return None
         (weight,), (total,) = sums.family.net(sums.sums)
         active = self.active(sums)
-        outputs = zip(
-            weight, total, *sums.family.scatter(sums.sums, sums.spread), strict=True
-        )
+        outputs = zip(weight, total, *sums.family.scatter(sums.sums, sums.spread), strict=True)
         learned = [bayes.learn_variances(sums.tree, *output, active) for output in outputs]
         return Variances(*map(np.array, zip(*learned, strict=True)))
 
@@ -140,5 +138,7 @@ def _blend_down(tree: Tree, weight: Floats, total: Floats, credibility: Floats) 
     credibility[..., 0] = 1
     value = credibility * total / weight.clip(1e-300)
     for level in tree.levels:
-        value[..., level.nodes] += (1 - credibility[..., level.nodes]) * value.take(level.parent, -1)
+        value[..., level.nodes] += (1 - credibility[..., level.nodes]) * value.take(
+            level.parent, -1
+        )
     return Blend(value, credibility, weight, total)

@@ -44,7 +44,9 @@ class NodeSums:
 
         stacked = rows.sum(terms(), folds, len(response.target.suffixes)).swapaxes(0, 1)
         sums = {name: stacked[:, np.equal(names, name)] for name in dict.fromkeys(names)}
-        return cls(rows.tree, response.target, sums, 0 if factors else response.origin, response.extent)
+        return cls(
+            rows.tree, response.target, sums, 0 if factors else response.origin, response.extent
+        )
 
     @property
     def family(self) -> Family:
@@ -95,7 +97,9 @@ class NodeSums:
             raise ValueError("Give exposure and offset for all of the rows, or for none of them.")
         joined, old, new = first.extended(other.tree)
         for name, sums in joined.sums.items():
-            sums[..., new] += second.squares_about(first.origin) if name == "square" else second.sums[name]
+            sums[..., new] += (
+                second.squares_about(first.origin) if name == "square" else second.sums[name]
+            )
         (low, high), (other_low, other_high) = first.extent, second.extent
         return replace(joined, extent=(min(low, other_low), max(high, other_high))), old, new
 

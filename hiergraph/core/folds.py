@@ -8,7 +8,17 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.core.frames import Eager, Ints, Lazy, Term, collected, examples, names_of, paired, require
+from hiergraph.core.frames import (
+    Eager,
+    Ints,
+    Lazy,
+    Term,
+    collected,
+    examples,
+    names_of,
+    paired,
+    require,
+)
 
 MAX_FOLDS = 1000
 _PRIME = 2**31 - 1
@@ -22,7 +32,13 @@ class Folds(NamedTuple):
 
 
 def make_folds(
-    frame: Eager | Lazy, X: Any, cv: Any, groups: Any, key: str | None, rng: np.random.Generator, hashes: Any = None
+    frame: Eager | Lazy,
+    X: Any,
+    cv: Any,
+    groups: Any,
+    key: str | None,
+    rng: np.random.Generator,
+    hashes: Any = None,
 ) -> Folds | list[tuple[Ints, Ints]]:
     """The folds that ``cv``, ``groups`` and ``key`` ask for; or pairs of training and test rows.
 
@@ -49,7 +65,9 @@ def make_folds(
         return from_hash(hashes, cv, rng)
     groups = None if groups is None else paired(frame, groups, "groups")
     return (
-        at_random(len(frame), cv, rng, groups) if counted else from_splitter(cv, X, len(frame), groups)
+        at_random(len(frame), cv, rng, groups)
+        if counted
+        else from_splitter(cv, X, len(frame), groups)
     )
 
 

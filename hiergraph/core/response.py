@@ -108,7 +108,9 @@ def read_response(
         )
     reader = _on_engine if isinstance(frame, nw.LazyFrame) else _in_memory
     try:
-        response, first = reader(frame, "count" if "exposure" in given and task == "auto" else task, given)
+        response, first = reader(
+            frame, "count" if "exposure" in given and task == "auto" else task, given
+        )
         if response.offsets is not None:
             _check_offset(first, task)
     except ValueError as error:
@@ -225,7 +227,9 @@ def _check_offset(rows: Response, asked: str) -> None:
         y, offset, time = y[exposed], offset[exposed], np.log(rows.exposure[exposed])
         follows = np.cov(offset, time, ddof=0)[0, 1] > 0.5 * time.var() > 1e-12
         # The Poisson log-likelihood that exposure adds to the offset, each at its best intercept.
-        added = y @ time - y.sum() * (np.logaddexp.reduce(offset + time) - np.logaddexp.reduce(offset))
+        added = y @ time - y.sum() * (
+            np.logaddexp.reduce(offset + time) - np.logaddexp.reduce(offset)
+        )
         if follows and added < 0:
             raise ValueError(
                 "The offset seems to hold log(exposure) already, as a GLM's margin does, so "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergraph.core.frames import Floats, examples, numbers
+from hiergraph.core.frames import MISSING, Floats, examples, numbers
 from hiergraph.core.tasks import CLASSIFICATION, TASKS
 
 MAX_CLASSES = 200
@@ -29,7 +29,7 @@ class Target:
             two = len(found) == 2 or found in ((0,), (1,))
             task = "binary" if two else "multiclass" if text else "regression"
             if task == "multiclass":
-                _check_distinct(found)
+                check_labels(found)
         if task not in CLASSIFICATION:
             few = found if found and len(found) <= 2 else None
             return cls("regression" if task == "auto" else task, few)
@@ -103,15 +103,25 @@ def is_nonnegative(task: str) -> bool:
     return task in TASKS and bool(TASKS[task].power)
 
 
-def _check_distinct(labels: tuple[str, ...]) -> None:
-    """Refuse labels that are several classes only because some are written oddly."""
-    bare = ["".join(label.split()).casefold() for label in labels]
-    if len(set(bare)) < len(bare):
-        odd = pd.Series(labels)[pd.Index(bare).duplicated(keep=False)]
-        raise ValueError(
-            f"y has labels that differ only in case or spaces: {examples(odd)}. Write them alike "
-            "or, if each is a class, give the task as multiclass."
-        )
+def check_labels(labels: Iterable[Any], subject: str = "y", *, written: bool = False) -> None:
+    """Refuse labels that are several classes only because some are written oddly.
+
+    Labels ``written`` in a file's cells may also be marks for a blank, or strays among numbers.
+    """
+    found = pd.Series(labels, dtype="str")
+    bare = found.str.replace(r"\s", "", regex=True).str.casefold()
+    doubts = {"differ only in case or spaces": bare.duplicated(keep=False)}
+    if written:
+        number = pd.to_numeric(bare, errors="coerce").notna()
+        # "None" is an ordinary class beside "Mild" and "Severe".
+        doubts["may stand for a missing value"] = bare.isin(MISSING) & (bare != "none")
+        doubts["are words among numbers"] = ~number & (number.sum() > 1)
+    for doubt, odd in doubts.items():
+        if odd.any():
+            raise ValueError(
+                f"{subject} has labels that {doubt}: {examples(found[odd])}. Correct them or, if "
+                "each is a class, give the task as multiclass."
+            )
 
 
 def plain_number(value: Any) -> Any:

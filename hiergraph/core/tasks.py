@@ -98,7 +98,9 @@ def row_loss(task: str, y: Any, predicted: Any) -> Floats:
     """Each row's log loss or deviance. Classes are positions, with a column each if over two."""
     y, predicted = np.asarray(y), np.asarray(predicted, np.float64)
     if task not in CLASSIFICATION:
-        return TASKS[task].deviance(y, predicted.clip(_LEAST_CHANCE) if task == "count" else predicted)
+        return TASKS[task].deviance(
+            y, predicted.clip(_LEAST_CHANCE) if task == "count" else predicted
+        )
     if task == "binary":
         chance = np.where(y == 1, predicted, 1 - predicted)
     else:

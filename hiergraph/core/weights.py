@@ -37,10 +37,12 @@ def weight_unit(frame: Eager | Lazy, y: Any, sample_weight: Any) -> float:
 
 
 def _is_tally(frame: Any, y: Any, sample_weight: Any) -> bool:
-    """Whether no row is repeated, and many differ from another in the target alone."""
+    """Whether no row is repeated, and some differ only in a target that has few values."""
     roles = [name for name in (y, sample_weight) if isinstance(name, str)]
     schema = frame.collect_schema()
-    keys = [n for n, kind in schema.items() if n not in roles and (is_number(kind) or is_text(kind))]
+    keys = [
+        n for n, kind in schema.items() if n not in roles and (is_number(kind) or is_text(kind))
+    ]
     if isinstance(frame, nw.LazyFrame):
         rows = frame.select(*keys, _y=nw.col(y))
     else:
@@ -50,12 +52,15 @@ def _is_tally(frame: Any, y: Any, sample_weight: Any) -> bool:
         for given in (target, np.asarray(paired(frame, sample_weight, "sample_weight"))):
             same = np.unique(given, return_index=True, return_inverse=True)
             keys = [n for n in keys if not _same_groups(columns[n], *same[1:])] or keys
-        rows = nw.from_dict({n: columns[n] for n in keys} | {"_y": target}, backend="pyarrow").lazy()
+        rows = nw.from_dict(
+            {n: columns[n] for n in keys} | {"_y": target}, backend="pyarrow"
+        ).lazy()
     cells = rows.group_by(keys).agg(_n=nw.len(), _values=nw.col("_y").n_unique())
     n_rows, n_distinct, n_cells = collected(
         cells.select(nw.col("_n", "_values").sum(), _cells=nw.len())
     ).row(0)
-    return n_rows == n_distinct and n_rows > 1.2 * n_cells
+    n_values = collected(rows.select(nw.col("_y").n_unique())).item()
+    return n_rows == n_distinct > max(1.02 * n_cells, 2 * n_values - 1)
 
 
 def _same_groups(index: Any, example: Any, group: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -309,7 +308,9 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         params["predictors"] = None if self.predictors is None else self.predictors_
         # Splitters and generators are Python objects. They play no part in what is served.
         params["cv"] = self.cv if isinstance(self.cv, Integral | str) else None
-        params["random_state"] = self.random_state if isinstance(self.random_state, Integral) else None
+        params["random_state"] = (
+            self.random_state if isinstance(self.random_state, Integral) else None
+        )
         storage.write(path, "BlendEncoder", {"params": params, **fitted.to_state()})
 
     @classmethod
@@ -344,7 +345,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         self.predictors_, self.files_ = list(fitted.predictors), list(fitted.files)
         self.embedders_, self.pyramids_ = fitted.embedders, fitted.pyramids
         self.code_columns_ = fitted.code_columns
-        self.output_columns_ = [n + suffix for n, own in fitted.suffixes.items() for suffix in own]
+        self.output_columns_ = {n: [n + s for s in own] for n, own in fitted.suffixes.items()}
         fitted.layout.record(self)
         return self
 

@@ -3,32 +3,31 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 lazy from scipy.optimize import dual_annealing
 
-from hiergraph.core import folds
 from hiergraph.blend.rules import shrink
+from hiergraph.core.checks import check_choice
 from hiergraph.core.columns import ColumnLayout
+from hiergraph.core.folds import Folds, make_folds
 from hiergraph.core.frames import (
     Eager,
     Floats,
     column_names,
     eager,
+    examples,
     generator,
     has_names,
     is_text,
-    numbers,
-    paired,
     with_floats,
     wrap,
 )
-from hiergraph.core.target import read_target
+from hiergraph.core.response import read_response
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.matching import Matcher
-from hiergraph.hierarchy.rows import Folds, Rows, group_rows
+from hiergraph.hierarchy.rows import Rows, group_rows
 
 SOLVERS = ("exact", "annealing")
 # Each annealing step tries every category in turn, and each try costs one pass over them.
@@ -109,7 +108,7 @@ class CorrelationEncoder(TransformerMixin, BaseEstimator):
         """
         grouped, terms = self._fit(X, y, sample_weight, groups)
         frame, restore = _read(X)
-        plan = folds.plan(frame, X, self.cv, groups, None, generator(self.random_state))
+        plan = make_folds(frame, X, self.cv, groups, None, generator(self.random_state))
         new = {}
         for name, rows in grouped.items():
             if isinstance(plan, Folds):
@@ -164,16 +163,14 @@ class CorrelationEncoder(TransformerMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> tuple[dict[str, Rows], list[Floats]]:
         """Each column's rows by category, and each row's weight and weighted target."""
-        if self.solver not in SOLVERS:
-            raise ValueError(f"solver must be one of {SOLVERS}, not {self.solver!r}.")
+        check_choice(self.solver, "solver", SOLVERS)
         frame, _ = _read(X)
-        target = _numeric_target(frame, y)
-        weight = np.ones(len(frame))
-        if sample_weight is not None:
-            weight = paired(frame, sample_weight, "sample_weight")
-            weight = numbers(weight, "sample_weight", nonnegative=True)
-        if not weight.any():
-            raise ValueError("X has no rows, or none with a sample_weight above zero.")
+        response = read_response(frame, "auto", y, sample_weight=sample_weight)
+        if response.target.task == "multiclass":
+            raise ValueError(
+                f"y is not a number, nor two labels: {examples(response.target.classes)}."
+            )
+        target, weight = response.outputs[0], response.weighted(np.ones(len(frame)))
         roles = [name for name in (y, sample_weight, groups, self.cv) if isinstance(name, str)]
         kinds = {name: kind for name, kind in frame.schema.items() if name not in roles}
         texts = [name for name, kind in kinds.items() if is_text(kind)] or list(kinds)
@@ -244,16 +241,6 @@ def _rescaled(means: Floats, reference: Floats) -> Floats:
     if not high - low > 1e-12 * max(abs(low), abs(high)):
         return np.full(means.shape, 0.5)
     return np.nan_to_num((means - low) / (high - low), nan=0.5).clip(0, 1)
-
-
-def _numeric_target(frame: Eager, y: Any) -> Floats:
-    """Numbers as they are, and two labels as 0 and 1 in sorted order."""
-    values = paired(frame, y, "y")
-    if len(values) and not pd.api.types.is_numeric_dtype(values):
-        target, labels = read_target(values, "auto", None)
-        if target.task == "binary" and isinstance(target.classes[0], str):
-            return np.asarray(labels == target.classes[0], np.float64)
-    return numbers(values, "y")
 
 
 def _read(X: Any) -> tuple[Eager, Any]:

@@ -1,6 +1,7 @@
 """`EntityEmbedder`: a vector for each code, learned by a network that predicts the target."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,29 +10,28 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hiergraph.core import folds
-from hiergraph.core.columns import ColumnLayout
+from hiergraph.core.checks import check_choice
+from hiergraph.core.folds import Folds, make_folds
 from hiergraph.core.frames import (
     Eager,
     Floats,
     Ints,
-    column_names,
     eager,
     generator,
     has_names,
-    numbers,
-    paired,
     typed_table,
     with_floats,
     wrap,
 )
-from hiergraph.predictors.matrix import named_predictors, one_hot, usable_predictors, without_target
-from hiergraph.core.target import read_target
+from hiergraph.core.tasks import ENCODER_TASKS
+from hiergraph.encoders.inputs import Inputs
 from hiergraph.encoders.network import NetworkModel
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.matching import Matcher
-from hiergraph.hierarchy.rows import Folds, group_rows
+from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.text import strings
+from hiergraph.predictors.matrix import one_hot
+from hiergraph.predictors.screen import HARMLESS
 
 _VALIDATION = 0.15
 _MOST_REPEATS = 100
@@ -111,7 +111,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         if not isinstance(self.cv, Integral):
             raise ValueError(f"cv is a number of folds here, not {self.cv!r}.")
         frame = eager(X, "EntityEmbedder")
-        plan = folds.plan(frame, X, self.cv, groups, None, generator(self.random_state))
+        plan = make_folds(frame, X, self.cv, groups, None, generator(self.random_state))
         assert isinstance(plan, Folds)
         learn = self._fit(X, y, sample_weight, groups)
         nodes = [matcher.nodes(frame) for matcher in self._matchers.values()]
@@ -140,30 +140,24 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> Callable[[Any], list[Floats]]:
         """Fit, and return a function from a mask of rows to the vectors learned from them."""
-        given = eager(X, "EntityEmbedder")
-        roles = [name for name in (y, sample_weight, groups) if isinstance(name, str)]
+        check_choice(self.task, "task", ENCODER_TASKS)
         if isinstance(self.codes, Mapping) and any(self.codes.values()):
             raise TypeError(f"EntityEmbedder uses no hierarchy. Pass codes={list(self.codes)}.")
-        codes = column_names(self.codes, given.columns)
-        source = _repeated_rows(given, sample_weight)
-        frame = given if sample_weight is None else given[source]
+        given = eager(X, "EntityEmbedder")
+        read = Inputs.read(
+            X, self.codes, self.task, {"y": y, "sample_weight": sample_weight}, [groups, None]
+        )
+        codes, target = list(read.sources), read.response.target
+        source = _repeated_rows(read.response.weighted(np.ones(len(given))))
+        frame, values = given[source], read.response.numbers[source]
         if not codes or len(frame) < 2 or self.dimensions < 1 or not 0 <= self.unknown < 1:
             raise ValueError(
                 "EntityEmbedder needs a code column, two rows, a dimension and 0 <= unknown < 1. "
                 f"It has {codes}, {len(frame)}, {self.dimensions} and {self.unknown}."
             )
-        target, y = read_target(paired(given, y, "y")[source], self.task, None)
-        values = pd.factorize(np.asarray(y), sort=True)[0] if target.classes else y
-
         grouped = {name: group_rows(frame, name, Hierarchy()) for name in codes}
         nodes = [rows.node for rows in grouped.values()]
-        if self.predictors is None:
-            others = (name for name in frame.columns if name not in (*codes, *roles))
-            usable = usable_predictors(frame, others, nodes)
-            predictors = without_target(frame, usable, y, bool(target.classes))
-        else:
-            predictors = named_predictors(frame, self.predictors, [*codes, *roles])
-
+        predictors = read.predictors(self.predictors, y, HARMLESS)
         rng = generator(self.random_state)
         inputs = np.column_stack([one_hot(typed_table(frame)[predictors]), *nodes])
         n_tuning = max(int(_VALIDATION * len(inputs)), 1)
@@ -190,7 +184,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
             )
         }
         self._matchers = {name: Matcher.of(rows) for name, rows in grouped.items()}
-        self._layout = ColumnLayout(frame.columns, (), roles, has_names(X))
+        self._layout = replace(read.layout, optional=read.roles)
         self._layout.record(self)
         self.task_, self.predictors_ = target.task, predictors
         return learn
@@ -207,12 +201,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
         return {name: list(vectors) for name, vectors in self.embeddings_.items()}
 
 
-def _repeated_rows(frame: Eager, sample_weight: Any) -> Ints:
-    if sample_weight is None:
-        return np.arange(len(frame))
-    weight = numbers(
-        paired(frame, sample_weight, "sample_weight"), "sample_weight", nonnegative=True
-    )
+def _repeated_rows(weight: Floats) -> Ints:
     if (weight % 1).any() or weight.sum() > _MOST_REPEATS * len(weight):
         raise ValueError(
             f"EntityEmbedder repeats rows by sample_weight, so it takes whole numbers with a mean "

@@ -10,11 +10,11 @@ from sklearn.utils import check_scalar
 
 from hiergraph.blend.blender import EXTRAS, OUTPUTS, Settings
 from hiergraph.blend.crossfit import CrossFit
+from hiergraph.blend.joint import P
 from hiergraph.blend.netting import against_rest
 from hiergraph.blend.rules import BLENDS, Rule
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.checks import check_choice
-from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.folds import Folds, at_random, make_folds
 from hiergraph.core.frames import Floats, Ints, as_list, examples, generator, require
 from hiergraph.core.response import Response
@@ -79,7 +79,9 @@ def fit(
     netted = predictors if nets and response.offsets is None else []
     nets_codes = len(inputs.sources) > 1 and nets and (bool(netted) or params.output == "effect")
     if in_parts or inputs.is_lazy:
-        check_additive([*netted, *inputs.sources] if nets_codes else netted, in_parts and bool(graph))
+        check_additive(
+            [*netted, *inputs.sources] if nets_codes else netted, in_parts and bool(graph)
+        )
 
     # Group the rows, by code and by fold.
     codes = inputs.group(predictors, params.embedder)
@@ -138,7 +140,9 @@ def _by_fold(
     encodings, crossed = {}, {}
     for name, (whole, others) in _sums(training, response, folds).items():
         rows, vectors = training.codes[name].rows, training.codes[name].vectors
-        encoding = Encoding.fit(name, rows.hierarchy, rows.spellings, whole, training.settings[name], vectors)
+        encoding = Encoding.fit(
+            name, rows.hierarchy, rows.spellings, whole, training.settings[name], vectors
+        )
         encodings[name], constant = encoding, None
         if others is None:
             continue
@@ -146,7 +150,9 @@ def _by_fold(
         if judged and encoding.blender.finds_no_effect(whole):
             # The mean of all rows is the same for each, so it tells none of them its target.
             constant = whole.family.raw(whole.sums).mean
-        crossed[name] = CrossFit(encoding.blender, others, training.rng, training.hide, training.jitter, constant)
+        crossed[name] = CrossFit(
+            encoding.blender, others, training.rng, training.hide, training.jitter, constant
+        )
     return encodings, crossed
 
 
@@ -159,22 +165,64 @@ def _sums(
         for rows in codes.values():
             rows.check_room(folds.size if folds else 1, len(response.target.suffixes))
         task = link_task(response, next(iter(training.settings.values())).output)
-        model = PredictorModel.fit(task, training.X, training.matrix, response, list(codes.values()))
+        model = PredictorModel.fit(
+            task, training.X, training.matrix, response, list(codes.values())
+        )
         response = response.updated(offsets=model.predict(training.X))
     if training.nets_codes:
         return net_sums(task, response, codes, folds)
     if training.X is not None:
         response = replace(response, offsets=against_rest(response.offsets))
     factors = task != response.target.task
-    sums = {name: NodeSums.gather(rows, response, folds, factors=factors) for name, rows in codes.items()}
+    sums = {
+        name: NodeSums.gather(rows, response, folds, factors=factors)
+        for name, rows in codes.items()
+    }
     return {name: (own.whole(), own.out_of_fold() if folds else None) for name, own in sums.items()}
 
 
 def _by_split(
     training: Training, response: Response, splits: Iterable[tuple[Ints, Ints]]
 ) -> tuple[dict[str, Encoding], dict[str, Floats]]:
-    """When training rows are not simply all the others, as in time: a fit of its own per split."""
-    raise NotImplementedError
+    """When training rows are not simply all the others, as in time: a fit of its own per split.
+
+    The opening rows, which no split tests, are cross-fitted among themselves.
+    """
+    size = len(response.y)
+
+    def fit_on(rows: Any, folds: Folds | None = None) -> Any:
+        weight = response.weighted(np.bincount(rows, minlength=size).astype(np.float64))
+        return _by_fold(training, response.updated(weight=weight), folds)
+
+    splits = [
+        (train, test) for train, test in splits if response.weighted(np.ones(size))[train].any()
+    ]
+    untested = np.setdiff1d(np.arange(size), np.concatenate([test for _, test in splits]))
+    opening = np.intersect1d(untested, splits[0][0])
+    opening = opening if len(opening) else untested
+    values = {}
+    if len(opening):
+        folds = at_random(size, 5, training.rng)
+        first, crossed = fit_on(opening, folds)
+        if P.get("const"):
+            crossed = {
+                n: replace(c, constant=c.others.family.raw(first[n].sums.sums).mean)
+                for n, c in crossed.items()
+            }
+        values = {n: own.at(training.codes[n].rows.cells(folds)) for n, own in crossed.items()}
+        if P.get("centre"):
+            sums = next(iter(first.values())).sums
+            centre = sums.family.raw(sums.sums).mean.ravel().tolist()
+            training = replace(
+                training,
+                settings={n: replace(s, centre=centre) for n, s in training.settings.items()},
+            )
+    encodings, _ = _by_fold(training, response, None)
+    values = values or {name: np.empty((len(e.suffixes), size)) for name, e in encodings.items()}
+    for train, test in splits:
+        for name, past in fit_on(train)[0].items():
+            values[name][:, test] = past.lookup[:, 0, training.codes[name].rows.node[test]]
+    return encodings, values
 
 
 def _check(params: Any) -> None:

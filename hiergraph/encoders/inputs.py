@@ -56,7 +56,9 @@ class Inputs:
         """``given`` holds ``y`` and what goes with it; ``folds_by`` the groups, the key and ``cv``."""
         frame, _ = wrap(X)
         if not (columns := names_of(frame)):
-            raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
+            raise ValueError(
+                f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            )
         sources = _code_columns(codes, columns)
         response = read_response(frame, task, **given)
         *keys, cv = [name if isinstance(name, str) else None for name in folds_by] or [None]
@@ -64,7 +66,13 @@ class Inputs:
         roles = [name for name in (*given.values(), *keys, cv) if isinstance(name, str)]
         # A key or a group names rows, so it belongs in the SQL and in later frames too.
         optional = [name for name in roles if name not in (*sources, *ancestors, *keys)]
-        return cls(frame, ColumnLayout(columns, ancestors, optional, has_names(X)), sources, response, roles)
+        return cls(
+            frame,
+            ColumnLayout(columns, ancestors, optional, has_names(X)),
+            sources,
+            response,
+            roles,
+        )
 
     @property
     def is_lazy(self) -> bool:

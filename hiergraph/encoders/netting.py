@@ -9,10 +9,10 @@ import pandas as pd
 
 from hiergraph.blend import netting
 from hiergraph.blend.boosting import FoldTrees
-from hiergraph.blend.joint import P, Data
+from hiergraph.blend.joint import Data, P
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.folds import Folds, from_hash
-from hiergraph.core.frames import Eager, Floats, sample_rows
+from hiergraph.core.frames import Floats, sample_rows
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.hierarchy.rows import MAX_CELLS, Rows
@@ -92,7 +92,12 @@ def net_sums(
         *parts, whole = (
             NodeSums.gather(
                 rows,
-                replace(response, weight=weight, offsets=netting.against_rest(given + own), origin=origin),
+                replace(
+                    response,
+                    weight=weight,
+                    offsets=netting.against_rest(given + own),
+                    origin=origin,
+                ),
                 factors=task != response.target.task,
             )
             for weight, own in zip([*weights, response.weight], others, strict=True)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import narwhals as nw
 import pandas as pd
 
-from hiergraph.predictors.screen import choose_predictors, read_levels
-from hiergraph.datasets import match_column
+from hiergraph.core.names import match_column
 from hiergraph.evaluation.problem import Problem, spelt_titles, without_ancestors
 from hiergraph.graph.code_map import CodeMap
 from hiergraph.graph.pyramid import KMeansPyramid
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.predictors.screen import choose_predictors
 
 
 def learn_pyramid(
@@ -36,9 +37,10 @@ def learn_pyramid(
         table = table.assign(**{code: spelt.iloc[:, 0].replace("", None).to_numpy()})
     codes = table[code].dropna().astype(str).value_counts().to_frame("rows")
     if target is None:
-        reserved = [*getattr(hierarchy, "columns", ()), code]
-        placed = [read_levels(table, code, hierarchy)]
-        choice, measure = choose_predictors(table, reserved, predictors, exclude, placed, None), ""
+        own, measure = {code: hierarchy or Hierarchy()}, ""
+        choice = choose_predictors(
+            nw.from_native(table), own, None, named=predictors, exclude=exclude
+        )
         if titles is not None:
             codes["title"] = pd.Series(spelt_titles(hierarchy or Hierarchy(), titles))
             codes = codes.fillna({"title": ""})

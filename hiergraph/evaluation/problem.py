@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hiergraph.core.frames import Ints, as_list, eager, examples, typed_table
-from hiergraph.predictors.screen import Choice, Outcome, choose_predictors, row_levels
-from hiergraph.core.target import Target
-from hiergraph.datasets import match_column
+from hiergraph.core.checks import check_choice
+from hiergraph.core.frames import Ints, eager, examples, typed_table
+from hiergraph.core.names import match_column
+from hiergraph.core.response import Response, read_response
+from hiergraph.core.target import Target, check_labels
+from hiergraph.core.tasks import ENCODER_TASKS
 from hiergraph.graph.code_map import TOP_LEVEL
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.text import TEXT, loose
+from hiergraph.predictors.screen import Choice, choose_predictors
 
 MOST_CLASSES = 50
 _FEWEST_ROWS = 30
@@ -108,10 +111,14 @@ class Problem:
     ) -> Problem:
         """With the ``named`` columns as predictors, or else all that pass the screen."""
         own = [*self.hierarchy.columns, self.code]
-        codes = [self.levels]
-        named, exclude = None if named is None else _names(named), _names(exclude)
-        outcome = Outcome(Target(self.task, self.classes), self.y)
-        choice = choose_predictors(self.X, [*own, self.target], named, exclude, codes, outcome)
+        choice = choose_predictors(
+            nw.from_native(self.X),
+            {self.code: self.hierarchy},
+            Response(Target(self.task, self.classes and tuple(range(len(self.classes)))), self.y),
+            reserved=[self.target],
+            named=named,
+            exclude=exclude,
+        )
         return replace(self, X=self.X[own + choice.used], choice=choice)
 
     @property
@@ -147,7 +154,7 @@ class Problem:
 
     @cached_property
     def levels(self) -> list[Ints]:
-        return row_levels(self.tree, self.node)
+        return list(self.tree.ancestry[:, self.node])
 
     @cached_property
     def codes(self) -> pd.DataFrame:
@@ -192,10 +199,6 @@ def without_ancestors(hierarchy: Hierarchy) -> Hierarchy | None:
     return None if flat == Hierarchy() else flat
 
 
-def _names(given: Any) -> list[str]:
-    return [str(name) for name in as_list(given)]
-
-
 def _is_blank(column: pd.Series) -> pd.Series:
     blanks = [value for value in column.unique() if isinstance(value, str) and not value.strip()]
     return column.isna() | column.isin(blanks) if blanks else column.isna()
@@ -205,7 +208,11 @@ def _read_target(column: pd.Series, task: str) -> tuple[str, tuple[Any, ...], np
     about = f"The target {column.name!r}"
     if column.nunique() == 1:
         raise ValueError(f"{about} is {examples(column[:1])} in every row: nothing to predict.")
-    target, y = Outcome.of(column, task)
+    check_choice(task, "task", ENCODER_TASKS)
+    response = read_response(nw.from_native(column.to_frame()), task, str(column.name))
+    target, y = response.target, response.numbers
+    if task == "auto" and target.task == "multiclass":
+        check_labels(target.classes, about, written=True)
     if not target.classes:
         return target.task, (), y
     classes, sizes = np.array(target.values), np.bincount(y)

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 
-from hiergraph.blend.families import FAMILIES
 from hiergraph.core.frames import Ints
-from hiergraph.core.tasks import row_loss
+from hiergraph.core.tasks import TASKS, row_loss
 from hiergraph.evaluation.splits import Split
 
 _TREES = {"max_depth": 4, "eta": 0.05, "min_child_weight": 20, "subsample": 0.8}
@@ -27,7 +26,7 @@ class Trees:
     """
 
     def __init__(self, task: str, n_classes: int = 2, random_state: int = 0) -> None:
-        self.settings: dict[str, Any] = {**_TREES, "objective": FAMILIES[task].objective}
+        self.settings: dict[str, Any] = {**_TREES, "objective": TASKS[task].objective}
         self.settings["seed"] = random_state
         if task == "multiclass":
             self.settings["num_class"] = n_classes

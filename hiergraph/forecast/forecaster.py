@@ -15,7 +15,7 @@ lazy from matplotlib.figure import Figure
 
 from hiergraph.core import storage
 from hiergraph.core.devices import choose_device, seeded
-from hiergraph.core.frames import Eager, as_list, examples, generator
+from hiergraph.core.frames import Eager, as_list, examples, generator, read_frame
 from hiergraph.forecast.arguments import (
     arguments_from_state,
     arguments_to_state,
@@ -31,10 +31,9 @@ from hiergraph.forecast.layout import Layout, season_lengths
 from hiergraph.forecast.model import Model
 from hiergraph.forecast.training import Trainer
 from hiergraph.forecast.windows import Inputs
-from hiergraph.series.categories import TreeSource, as_hierarchy
+from hiergraph.series.categories import HierarchyLike, as_hierarchy
 from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids
 from hiergraph.series.panel import Panel, read_panel
-from hiergraph.series.tables import read_frame
 lazy from hiergraph.forecast.plots import plot_embeddings, plot_forecasts
 
 _STATE_VERSION = 2
@@ -122,7 +121,7 @@ class Forecaster(BaseEstimator):
         freq: str | int | None = None,
         model: str = "gru",
         *,
-        codes: Mapping[str, TreeSource | None] | None = None,
+        codes: Mapping[str, HierarchyLike | None] | None = None,
         past_columns: Sequence[str] | None = None,
         future_columns: Sequence[str] | None = None,
         quantiles: Sequence[float] | None = None,

@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 lazy from torch_geometric.data import HeteroData
 
@@ -25,15 +26,16 @@ from hiergraph.core.frames import (
     numbers,
     paired,
     require,
+    with_features,
     wrap,
 )
-from hiergraph.predictors.matrix import named_predictors, usable_predictors
 from hiergraph.core.storage import State
-from hiergraph.graph.features import NO_LAZY_WEIGHTS, Flagged, Ranked, fit_scalers
+from hiergraph.graph.features import Flagged, Ranked, fit_scalers
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.codes import code_frame
 from hiergraph.hierarchy.rows import Rows, Term, group_rows
 from hiergraph.hierarchy.text import Spelling, strings
+from hiergraph.predictors.screen import HARMLESS, choose_predictors, named_predictors
 lazy from hiergraph.graph.infomax import bipartite_graph, train
 
 
@@ -97,9 +99,16 @@ class GraphEmbedder(BaseEstimator):
         frame, rows, weight = _grouped(features, codes, sample_weight)
         if predictors is None:
             roles = [name for name in (codes, sample_weight) if isinstance(name, str)]
-            others = (name for name in names_of(frame) if name not in roles)
-            nodes = [codes if isinstance(codes, str) else rows.node]
-            predictors = usable_predictors(frame, others, nodes)
+            code = codes if isinstance(codes, str) else "(code)"
+            coded = (
+                frame
+                if code is codes
+                else with_features(eager(frame, "fit"), [code], rows.node[None])
+            )
+            choice = choose_predictors(
+                coded, {code: Hierarchy()}, None, reserved=roles, keep=HARMLESS
+            )
+            predictors = choice.used
         else:
             predictors = named_predictors(frame, predictors, [codes])
         self.fit_rows(frame, predictors, rows, weight)
@@ -136,8 +145,11 @@ class GraphEmbedder(BaseEstimator):
     ) -> Floats:
         """Train on rows that are already grouped, and return their :meth:`node_vectors`."""
         for name, low in {"dimensions": 1, "epochs": 1, "prior_rows": 0}.items():
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < low:
-                raise ValueError(f"{name} must be a whole number from {low}, not {value!r}.")
+            check_scalar(getattr(self, name), name, Integral, min_val=low)
+        if weight is not None and isinstance(frame, nw.LazyFrame):
+            raise ValueError(
+                "The graph takes no weights on a lazy frame. Leave them out, or collect."
+            )
         if not len(predictors):
             raise ValueError(
                 "The graph describes a code by the other columns, and there are none (ids and "
@@ -236,14 +248,13 @@ def _grouped(
     features: Any, codes: Any, weight: Any, known: Sequence[Spelling] | None = None
 ) -> tuple[Eager | Lazy, Rows, Term]:
     """The features as a frame, its rows grouped by their flat code, and their weights."""
-    frame, _ = wrap(features)
-    if isinstance(frame, nw.LazyFrame):
-        if not isinstance(codes, str):
-            raise TypeError("A lazy frame has no row order, so codes must name a column of it.")
+    if isinstance(codes, str) and weight is None:
+        frame, _ = wrap(features)
+    else:
+        frame = eager(features, "Pairing rows with sample_weight, or with an array of codes,")
         if weight is not None:
-            raise ValueError(NO_LAZY_WEIGHTS)
-    elif weight is not None:
-        weight = numbers(paired(frame, weight, "sample_weight"), "sample_weight", nonnegative=True)
+            given = paired(frame, weight, "sample_weight")
+            weight = numbers(given, "sample_weight", nonnegative=True)
     if isinstance(codes, str):
         require(names_of(frame), [codes])
         return frame, group_rows(frame, codes, Hierarchy(), known), weight

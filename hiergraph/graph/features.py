@@ -3,19 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import narwhals as nw
 import numpy as np
-import pandas as pd
 
-from hiergraph.core.frames import Eager, Floats, Lazy, as_number, float_column, is_number, typed
-from hiergraph.hierarchy.rows import Term, collected
-from hiergraph.hierarchy.text import SPACES, factorize
+from hiergraph.core.frames import (
+    Eager,
+    Floats,
+    Lazy,
+    Term,
+    as_number,
+    collected,
+    float_column,
+    is_number,
+    typed,
+)
+from hiergraph.hierarchy.text import SPACES
+from hiergraph.predictors.matrix import commonest, labels
 
 _LEVELS = np.linspace(0, 1, 17)
 _MOST_CATEGORIES = 24
-NO_LAZY_WEIGHTS = "The graph takes no weights on a lazy frame. Leave them out, or collect."
 
 
 @dataclass(frozen=True)
@@ -74,17 +81,14 @@ class Flagged:
                 counts.sort("n", "x", descending=[True, False]).head(_MOST_CATEGORIES)
             )
             return cls(column, found["x"].to_list())
-        index, labels = _labels(frame, column)
-        size = np.bincount(index, weight, len(labels))
-        common = np.argsort(-size, kind="stable")[:_MOST_CATEGORIES]
-        return cls(column, labels[common[size[common] > 0]].tolist())
+        return cls(column, commonest(frame[column], weight, _MOST_CATEGORIES))
 
     def terms(self, frame: Eager | Lazy) -> Iterator[Term]:
         if isinstance(frame, nw.LazyFrame):
             yield from ((_label(self.column) == c).cast(nw.Float64) for c in self.categories)
         else:
-            index, labels = _labels(frame, self.column)
-            yield from ((labels == category)[index] for category in self.categories)
+            index, texts = labels(frame[self.column])
+            yield from (np.equal(texts, category)[index] for category in self.categories)
 
 
 type Scaler = Ranked | Flagged
@@ -92,8 +96,6 @@ type Scaler = Ranked | Flagged
 
 def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> list[Scaler]:
     """How to turn each column into features."""
-    if weight is not None and isinstance(frame, nw.LazyFrame):
-        raise ValueError(NO_LAZY_WEIGHTS)
     if isinstance(frame, nw.LazyFrame):
         schema = dict(frame.collect_schema())
     else:
@@ -103,24 +105,20 @@ def fit_scalers(frame: Eager | Lazy, columns: Sequence[str], weight: Term) -> li
 
 def _quantiles(numbers: Floats, weight: Floats | None) -> Floats:
     """Linear quantiles, as if each row stood there as often as its weight."""
-    blank = np.isnan(numbers)
+    kept = ~np.isnan(numbers) if weight is None else ~np.isnan(numbers) & (weight > 0)
+    if not kept.any():
+        return np.empty(0)
     if weight is None:
-        ordered = np.sort(numbers)[: len(numbers) - np.count_nonzero(blank)]
-        place = _LEVELS * (len(ordered) - 1)
-        low, high = np.floor(place).astype(int), np.ceil(place).astype(int)
-    else:
-        kept = np.flatnonzero(~blank & (weight > 0))
-        kept = kept[np.argsort(numbers[kept])]
-        # Weights below 1 are shares, not repeats; only their proportions can matter.
-        repeats = weight[kept] / weight[kept].min(initial=1)
-        ordered, ends = numbers[kept], np.cumsum(repeats)
-        place = _LEVELS * (repeats.sum() - 1)
-        low, high = ends.searchsorted([np.floor(place), np.ceil(place)], "right").clip(
-            0, len(kept) - 1
-        )
-    if not len(ordered):
-        return ordered
-    return ordered[low] + (ordered[high] - ordered[low]) * (place % 1)
+        # Sorting first is quicker than NumPy's own selection of so many quantiles.
+        return np.quantile(np.sort(numbers[kept]), _LEVELS, overwrite_input=True)
+    # NumPy takes weights only without interpolation, which would differ from repeating the rows.
+    order = np.flatnonzero(kept)[np.argsort(numbers[kept])]
+    # Weights below 1 are shares, not repeats; only their proportions can matter.
+    repeats = weight[order] / weight[order].min(initial=1)
+    place = _LEVELS * (repeats.sum() - 1)
+    around = np.cumsum(repeats).searchsorted([np.floor(place), np.ceil(place)], "right")
+    low, high = numbers[order.take(around, mode="clip")]
+    return low + (high - low) * (place % 1)
 
 
 def _finite(frame: Lazy, column: str) -> nw.Expr:
@@ -130,24 +128,3 @@ def _finite(frame: Lazy, column: str) -> nw.Expr:
 
 def _label(column: str) -> nw.Expr:
     return nw.col(column).cast(nw.String).str.strip_chars(SPACES).fill_null("")
-
-
-def _labels(frame: Eager, column: str) -> tuple[Any, Any]:
-    """Each row's position among the sorted labels, and those."""
-    index, values = factorize(frame[column])
-    values = values if isinstance(values, np.ndarray) else values.to_pylist()
-    text = np.array([_spelt(value) for value in values], object)
-    labels, position = np.unique(text, return_inverse=True)
-    return position[index], labels
-
-
-def _spelt(label: Any) -> str:
-    """One text for a label, whichever type its column has."""
-    if pd.isna(label):
-        return ""
-    whole = isinstance(label, float) and label.is_integer()
-    return (
-        str(label).lower()
-        if isinstance(label, bool)
-        else str(int(label) if whole else label).strip(SPACES)
-    )

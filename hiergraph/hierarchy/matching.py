@@ -72,7 +72,9 @@ class Matcher:
     def _as_trained(self, frame: Eager) -> Ints | None:
         """The rows' nodes if all are written exactly as training codes, which spares the reading."""
         columns = []
-        for name, spelling in zip((*self.hierarchy.columns, self.column), self.spellings, strict=True):
+        for name, spelling in zip(
+            (*self.hierarchy.columns, self.column), self.spellings, strict=True
+        ):
             values = frame.get_column(name).to_list()
             if not set(map(type, values)) <= ({str} if spelling.zero_led else {str, int}):
                 return None

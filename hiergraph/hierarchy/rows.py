@@ -1,7 +1,6 @@
 """A frame's rows grouped by node: the one pass over the rows, in memory or on an engine."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -36,10 +35,6 @@ class Rows:
         self.check_room(shape[0], classes)
         sums = [np.bincount(cell, term, shape[0] * shape[1]) for term in terms]
         return np.array(sums, np.float64).reshape(-1, *shape)
-
-    def levels(self) -> Ints:
-        """Shape (n_levels, n_rows): each row's node on every level. A short path repeats its end."""
-        return np.maximum.accumulate(self.tree.lineage(np.arange(len(self.tree))))[:, self.node]
 
     def check_room(self, n_folds: int, classes: int) -> None:
         """Refuse sums that would not fit in memory."""
@@ -99,5 +94,3 @@ def group_rows(
     if isinstance(frame, nw.LazyFrame):
         return EngineRows(frame, column, hierarchy, known)
     return Rows(frame, column, hierarchy, known)
-
-

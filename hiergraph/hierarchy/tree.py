@@ -90,6 +90,11 @@ class Tree:
         """Each node's path as one text; the root's is a lone separator."""
         return strings(self._keys)
 
+    @cached_property
+    def ancestry(self) -> Ints:
+        """Shape (n_levels, n_nodes): each node's ancestor on every level, or else itself."""
+        return np.maximum.accumulate(self.lineage(np.arange(len(self))))
+
     def lineage(self, nodes: Ints) -> Ints:
         """Shape (n_levels, len(nodes)): each node's ancestors and itself, top first, then -1."""
         lineage = np.full((len(self.levels), len(nodes)), -1)
@@ -141,7 +146,9 @@ class Tree:
 
     def describe(self, shown: Any) -> pd.DataFrame:
         """The ``shown`` nodes, parents before their children, indexed by their numbers."""
-        order = sorted(np.flatnonzero(shown), key=lambda n: self.keys[n].split(SEPARATOR) if n else [])
+        order = sorted(
+            np.flatnonzero(shown), key=lambda n: self.keys[n].split(SEPARATOR) if n else []
+        )
         columns = {"node": np.arange(len(self)), "parent": self.parent, "level": self.depth}
         paths = ["", *(key.replace(SEPARATOR, " > ") for key in self.keys[1:])]
         return pd.DataFrame({**columns, "code": strings(self.labels), "path": paths}).iloc[order]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-# These mean "missing" among numbers and dates only: in a column of text, NA is Namibia.
-MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "?", ".")
+from hiergraph.core.frames import MISSING
+
 _ISO_DATE = r"\d{4}(-\d\d-|/\d\d/)\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _SPACES = " \u00a0\u202f"
 _CURRENCIES = "$€£¥"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from hiergraph.core.names import match_column
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.io.names import match_column
 from hiergraph.io.reading import TableFile
 
 _SETTINGS = {

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyRelation as Relation
 
+from hiergraph.core.names import match_column
 from hiergraph.io.cells import (
     code_repair,
     conversion,
@@ -24,7 +25,6 @@ from hiergraph.io.cells import (
 )
 from hiergraph.io.delimited import read_delimited
 from hiergraph.io.grids import named, select, without_empty_columns
-from hiergraph.io.names import match_column
 from hiergraph.io.workbooks import read_workbook
 
 _PARQUET = (".parquet", ".pq")

@@ -14,8 +14,8 @@ import pyarrow as pa
 from duckdb import DuckDBPyRelation as Relation
 lazy from openpyxl import load_workbook
 
+from hiergraph.core.names import folded, match_column
 from hiergraph.io import grids
-from hiergraph.io.names import folded, match_column
 
 _TYPES = {
     **dict.fromkeys(["integer", "floating", "mixed-integer-float"], "DOUBLE"),

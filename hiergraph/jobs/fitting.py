@@ -5,20 +5,23 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from hiergraph.core.frames import Floats
 from hiergraph.core.outputs import staged_file
-from hiergraph.datasets.targets import check_inferred_classes, naming_target
+from hiergraph.core.response import read_response
+from hiergraph.core.target import check_labels
 from hiergraph.encoders.blend import BlendEncoder
+from hiergraph.hierarchy import Hierarchy
 from hiergraph.io.cells import literal, trimmed
 from hiergraph.io.code_spec import CodeSpec
 from hiergraph.io.reading import TableFile
 from hiergraph.jobs import large_fit
 from hiergraph.jobs.applying import fingerprint, write_encoded
-lazy from hiergraph.core.screening import Outcome, choose_predictors, leak, read_levels
+from hiergraph.predictors.screen import Choice, choose_predictors
 
 # Up to this many rows, reading a file whole is quick, and lets every cell decide the types.
 STREAM_ABOVE = 1_000_000
@@ -43,7 +46,6 @@ def fit_file(
     ``features``, if given, with their cross-fitted values.
     """
     roles = {role: source.column(name) for role, name in roles.items()}
-    exclude = [source.column(name) for name in exclude]
     source.refuse_nested([*roles.values(), *(predictors or ())])
     codes, target = [name for spec in specs for name in spec.columns], roles["y"]
     texts = [*codes, roles["groups"]] if "groups" in roles else codes
@@ -58,21 +60,27 @@ def fit_file(
         large = source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
         frame = None if large else source.read(texts)
 
-        used: list[str] = []
-        leaks: list[str] = []
-        notes: list[str] = []
+        choice, notes = Choice(), []
         if uses_predictors and (has_others if predictors is None else predictors):
             sample = large_fit.sample(source, texts, _SCREENING_ROWS) if frame is None else frame
-            used, leaks, notes = _screen(sample, encoder.task, specs, roles, predictors, exclude)
-        encoder.set_params(predictors=used)
-        if large and used:
-            _check_fits_in_memory(source, used)
+            labelled = nw.from_native(sample.dropna(subset=target))
+            choice = choose_predictors(
+                labelled,
+                {spec.column: spec.hierarchy or Hierarchy() for spec in specs},
+                read_response(labelled, encoder.task, target),
+                reserved=list(roles.values()),
+                named=predictors,
+                exclude=exclude,
+            )
+            notes = choice.notes()
+        encoder.set_params(predictors=choice.used)
+        if large and choice.used:
+            _check_fits_in_memory(source, choice.used)
             frame = source.read(texts)
 
-        with naming_target(target):
-            values, n_unlabelled = _fit(encoder, source, frame, texts, roles, bool(features))
+        values, n_unlabelled = _fit(encoder, source, frame, texts, roles, bool(features))
         if encoder.task == "auto" and encoder.task_ == "multiclass":
-            check_inferred_classes(target, np.asarray(encoder.classes_).tolist())
+            check_labels(np.asarray(encoder.classes_), f"The target {target!r}", written=True)
         if n_unlabelled:
             notes.append(f"Dropped {n_unlabelled:,} row(s) from the fit: no {target}.")
 
@@ -82,7 +90,7 @@ def fit_file(
         if staged_features:
             write_encoded(encoder, source, cross_fitted, staged_features)
         # A file to score need not have the columns that were known only after the outcome.
-        outcomes = [*leaks, *(name for role, name in roles.items() if role != "groups")]
+        outcomes = [*choice.leaks, *(name for role, name in roles.items() if role != "groups")]
         encoder.record_source(list(map(fingerprint, source.files)), source.columns, outcomes)
         encoder.save(staged_encoder)
     return notes
@@ -108,24 +116,6 @@ def _check_varies(source: TableFile, names: Sequence[str], subject: str) -> None
         raise ValueError(
             f"{subject} has one value in every row, {first[0][0]!r}. Name another column."
         )
-
-
-def _screen(
-    frame: pd.DataFrame,
-    task: str,
-    specs: Sequence[CodeSpec],
-    roles: dict[str, str],
-    named: Sequence[str] | None,
-    exclude: Sequence[str],
-) -> tuple[list[str], list[str], list[str]]:
-    """The predictors, the columns that give the target away, and notes on both."""
-    frame = frame.dropna(subset=roles["y"])
-    outcome = Outcome.of(frame[roles["y"]], task)
-    codes = [read_levels(frame, spec.column, spec.hierarchy) for spec in specs]
-    reserved = [*(name for spec in specs for name in spec.columns), *roles.values()]
-    choice = choose_predictors(frame, reserved, named, exclude, codes, outcome)
-    leaks = [name for name in choice.left_out if leak(frame[name], outcome)]
-    return choice.used, leaks, choice.notes()
 
 
 def _check_fits_in_memory(source: TableFile, predictors: Sequence[str]) -> None:

@@ -103,4 +103,6 @@ def _text(label: Any) -> str:
         return ""
     if isinstance(label, bool):
         return str(label).lower()
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip(SPACES)
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip(
+        SPACES
+    )

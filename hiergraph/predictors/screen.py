@@ -14,6 +14,7 @@ from hiergraph.core.frames import (
     Eager,
     Ints,
     Lazy,
+    as_list,
     collected,
     column_names,
     examples,
@@ -24,6 +25,7 @@ from hiergraph.core.frames import (
     sample_rows,
     typed,
 )
+from hiergraph.core.names import match_column
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import row_loss
 from hiergraph.hierarchy import Hierarchy
@@ -78,7 +80,9 @@ class Choice:
         for reason in dict.fromkeys(self.left_out.values()):
             names = ", ".join(name for name, why in self.left_out.items() if why == reason)
             notes.append(f"Left out {names}: {reason}.")
-        return notes + [f"Check {name}, kept as asked: {why}." for name, why in self.suspects.items()]
+        return notes + [
+            f"Check {name}, kept as asked: {why}." for name, why in self.suspects.items()
+        ]
 
 
 def choose_predictors(
@@ -88,7 +92,7 @@ def choose_predictors(
     *,
     reserved: Iterable[str] = (),
     named: Any = None,
-    exclude: Collection[str] = (),
+    exclude: Any = (),
     keep: Collection[Reason] = (),
 ) -> Choice:
     """The ``named`` columns, or else all but the ``reserved``, the codes and the doubtful.
@@ -96,11 +100,12 @@ def choose_predictors(
     A column is used despite the reasons in ``keep``. Large frames are judged on a sample of rows.
     """
     own = [name for code, hierarchy in codes.items() for name in (*hierarchy.columns, code)]
-    barred = {*own, *reserved}
+    columns, barred = names_of(frame), [*own, *reserved]
+    exclude, names = ([match_column(str(n), columns) for n in as_list(g)] for g in (exclude, named))
     if named is None:
-        names = [name for name in names_of(frame) if name not in barred]
+        names = [name for name in columns if name not in barred]
     else:
-        names = named_predictors(frame, named, [*codes, *reserved])
+        names = named_predictors(frame, names, barred)
     choice = Choice()
     if not names:
         return choice
@@ -108,7 +113,8 @@ def choose_predictors(
     if isinstance(frame, nw.LazyFrame):
         frame, response = collected(frame.head(_SAMPLE)), None
     sample = frame[rows := sample_rows(len(frame), _SAMPLE)]
-    levels = [group_rows(sample, name, hierarchy).levels() for name, hierarchy in codes.items()]
+    grouped = (group_rows(sample, name, hierarchy) for name, hierarchy in codes.items())
+    levels = [code.tree.ancestry[:, code.node] for code in grouped]
     response = response and response.take(rows)
     for name in names:
         found = list(_reasons(frame[name], typed(sample[name]), levels, response))
@@ -126,7 +132,9 @@ def named_predictors(frame: Eager | Lazy, given: Any, barred: Iterable[Any]) -> 
     """The columns that the user chose, or an error if one is ``barred`` or of no usable type."""
     names = list(dict.fromkeys(column_names(given, names_of(frame))))
     if clash := [name for name in barred if isinstance(name, str) and name in names]:
-        raise ValueError(f"Column {examples(clash)} is the target or a code, so it is no predictor.")
+        raise ValueError(
+            f"Column {examples(clash)} is the target or a code, so it is no predictor."
+        )
     schema = frame.select(names).collect_schema() if names else {}
     if odd := [name for name, kind in schema.items() if not (is_number(kind) or is_text(kind))]:
         raise ValueError(f"Predictor {examples(odd)} holds neither numbers, dates nor labels.")
@@ -197,7 +205,7 @@ def _reasons(
     if len(distinct) < 2 and whole.n_unique() < 2:
         yield Reason.CONSTANT
     if text and len(distinct) > MOST_CATEGORIES:
-        yield from [Reason.MANY] if not dates else [Reason.DATES]
+        yield Reason.DATES if dates else Reason.MANY
 
 
 def _relation(values: Ints, levels: Ints) -> Reason | None:
@@ -206,7 +214,9 @@ def _relation(values: Ints, levels: Ints) -> Reason | None:
     A property of the code that cuts across the tree, such as a brand, is a fair predictor.
     """
     code, n_values = levels[-1], values.max() + 1
-    if n_values >= max(np.count_nonzero(np.bincount(code)) / 2, 3) and determines(code, values, 0.05):
+    if n_values >= max(np.count_nonzero(np.bincount(code)) / 2, 3) and determines(
+        code, values, 0.05
+    ):
         return Reason.TITLE
     if determines(code, values):
         nested = (determines(level, values) or determines(values, level) for level in levels)

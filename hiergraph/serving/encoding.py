@@ -109,10 +109,12 @@ class Encoding:
         """See :meth:`BlendEncoder.table`."""
         tree, sums, vectors = self.tree, self.sums, self.blender.vectors
         blend, value = self.blender.blend(sums)
-        value = replace(self.blender, settings=replace(self.blender.settings, output="value")).served(
-            sums, value
-        )
-        sizes = {n: tree.roll_up(sums.sums[n][0, 0]) for n in ("count", "exposure") if n in sums.sums}
+        value = replace(
+            self.blender, settings=replace(self.blender.settings, output="value")
+        ).served(sums, value)
+        sizes = {
+            n: tree.roll_up(sums.sums[n][0, 0]) for n in ("count", "exposure") if n in sums.sums
+        }
         shown = sizes["count"] if vectors is None else tree.roll_up(~np.isnan(vectors[0]))
         weight, total = map(tree.roll_up, sums.family.raw(sums.sums))
         blended = blend.credibility * blend.total / blend.weight.clip(1e-300)
@@ -128,9 +130,13 @@ class Encoding:
             del figures["adjustment"]
         nodes, parts = tree.describe(shown), []
         for output in range(value.shape[1]):
-            label = {"class": sums.target.classes[output]} if sums.target.task == "multiclass" else {}
+            label = (
+                {"class": sums.target.classes[output]} if sums.target.task == "multiclass" else {}
+            )
             own = {name: values[0, output, nodes.index] for name, values in figures.items()}
-            parts.append(nodes.assign(**{n: v[nodes.index] for n, v in sizes.items()}, **label, **own))
+            parts.append(
+                nodes.assign(**{n: v[nodes.index] for n, v in sizes.items()}, **label, **own)
+            )
         table = pd.concat(parts, ignore_index=True)
         table.insert(0, "column", self.column)
         return table
@@ -164,7 +170,9 @@ class Encoding:
     def from_state(cls, state: State, hierarchy: Hierarchy, target: Target) -> Self:
         saved = state["settings"]
         blender = Blender(
-            Settings(Rule(**saved["rule"]), saved["output"], tuple(saved["extras"]), saved["centre"]),
+            Settings(
+                Rule(**saved["rule"]), saved["output"], tuple(saved["extras"]), saved["centre"]
+            ),
             hierarchy.level_names(MAX_DEPTH),
             state["variances"] and Variances(**state["variances"]),
             state["vectors"],

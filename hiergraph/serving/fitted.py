@@ -110,7 +110,12 @@ class Fitted:
             for name, encoding in self.encodings.items()
         ]
         plain = {name: getattr(self, name) for name in _PLAIN}
-        return {**plain, "layout": asdict(self.layout), "target": asdict(self.target), "codes": codes}
+        return {
+            **plain,
+            "layout": asdict(self.layout),
+            "target": asdict(self.target),
+            "codes": codes,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:

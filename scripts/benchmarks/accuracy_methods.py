@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
 import hiergraph
-from hiergraph.blend.families import FAMILIES
+from hiergraph.core.tasks import TASKS
 from hiergraph.evaluation.protocol import Trees
 
 
@@ -60,7 +60,7 @@ def as_offset(case: Case, train, test):
     """The protocol's trees start from the code's effect, and do not split on it."""
     import xgboost as xgb
 
-    y, family = case.y[train], FAMILIES[case.task]
+    y, family = case.y[train], TASKS[case.task]
     start = family.link(
         np.bincount(y) / len(y) if case.task == "multiclass" else np.array(y.mean())
     )

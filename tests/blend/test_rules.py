@@ -112,7 +112,7 @@ def test_variances_maximise_the_dense_restricted_likelihood(seed):
 def test_gram_equals_the_dense_projection():
     X, y, weight = uneven_sample(0)
     encoding = BlendEncoder({"c": Hierarchy.from_delimiter("/")}).fit(X, y, weight).encodings_["c"]
-    tree, own = encoding.tree, encoding.ledger.sums["count"][0, 0]
+    tree, own = encoding.tree, encoding.sums.count[0]
     rng = np.random.default_rng(1)
     ratio, x = rng.random(len(tree)), rng.normal(size=(3, len(tree)))
     Z = np.zeros((len(tree), len(tree) + 1))
@@ -175,7 +175,7 @@ def test_support_for_the_variances_is_a_dense_likelihood_ratio():
         residual = y @ precision @ y - (precision @ y).sum() ** 2 / precision.sum()
         return 399 * np.log(residual) + np.linalg.slogdet(covariance)[1] + np.log(precision.sum())
 
-    found = encoding.recipe.rule.support(encoding.ledger, encoding.variances)
+    found = encoding.blender.settings.rule.support(encoding.sums, encoding.blender.variances)
     assert found == pytest.approx(
-        deviance(0) - deviance(encoding.variances.ratios.item()), rel=0.01
+        deviance(0) - deviance(encoding.blender.variances.ratios.item()), rel=0.01
     )

@@ -1,14 +1,16 @@
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 from hiergraph import Hierarchy
-from hiergraph.predictors.matrix import one_hot
-from hiergraph.predictors.screen import Outcome, leak
+from hiergraph.core.response import read_response
 from hiergraph.datasets import read_table, simulate_loans
 from hiergraph.evaluation.learning import learn_pyramid
 from hiergraph.evaluation.problem import Problem
+from hiergraph.predictors.matrix import one_hot
+from hiergraph.predictors.screen import loss_removed
 
 SIMULATED = simulate_loans(3000, 120)
 LOANS = SIMULATED.loans
@@ -97,7 +99,7 @@ def test_one_label_under_two_parents_is_two_codes():
         ({"default": np.resize(["yes", "no", "Yes"], 3000)}, {}, "only in case.*'Yes', 'yes'"),
         ({"default": np.resize(["yes", "no", "NA"], 3000)}, {}, "missing value: 'NA'"),
         ({}, {"predictors": ["default"]}, "is the target"),
-        ({}, {"task": "ranking"}, "task is one of"),
+        ({}, {"task": "ranking"}, "task must be one of"),
     ],
 )
 def test_what_cannot_be_evaluated_is_named(change, options, cause):
@@ -114,7 +116,8 @@ def test_the_leak_screen_measures_the_loss_on_other_rows():
     # Each row has nine others of its value, all of its class: (9 + 1/3) / 10 against 1/3.
     labels = pd.Series(list("abc") * 10)
     removed = 1 - np.log((9 + 1 / 3) / 10) / np.log(1 / 3)
-    assert f"removes {removed:.0%}" in leak(labels, Outcome.of(labels, "auto"))
+    response = read_response(nw.from_native(labels.to_frame("y")), "auto", "y")
+    assert loss_removed(np.arange(30) % 3, response) == pytest.approx(removed)
 
 
 def test_the_known_leaks_of_the_real_loan_file_are_found(data):

@@ -95,7 +95,7 @@ def test_a_flipped_bit_is_refused_or_harmless(path):
 def test_a_newer_file_names_both_formats(path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("manifest.json", json.dumps({"format": 99}))
-    with pytest.raises(ValueError, match=r"has format 99, .* up to 1"):
+    with pytest.raises(ValueError, match=r"has format 99, .* up to 2"):
         hiergraph.load(path)
 
 
