@@ -10,11 +10,14 @@ lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
 lazy from hiergraph.hierarchy import Hierarchy
 lazy from hiergraph.loading import load
+lazy from hiergraph.models.estimators import BlendClassifier, BlendRegressor
 lazy from hiergraph.series.calendar import CalendarEncoder
 lazy from hiergraph.series.profiler import SeriesProfiler
 
 __all__ = [
+    "BlendClassifier",
     "BlendEncoder",
+    "BlendRegressor",
     "CalendarEncoder",
     "CorrelationEncoder",
     "EntityEmbedder",

@@ -7,6 +7,7 @@ from hiergraph.core import storage
 from hiergraph.serving.migrations import upgraded
 lazy from hiergraph.encoders.blend import BlendEncoder
 lazy from hiergraph.forecast.forecaster import Forecaster
+lazy from hiergraph.models.estimators import BlendClassifier, BlendRegressor
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -16,6 +17,10 @@ def load(path: str | PathLike[str]) -> Any:
     match kind:
         case "BlendEncoder":
             return BlendEncoder.from_state(state)
+        case "BlendClassifier":
+            return BlendClassifier.from_state(state)
+        case "BlendRegressor":
+            return BlendRegressor.from_state(state)
         case "Forecaster":
             return Forecaster.from_state(state)
     raise ValueError(f"{str(path)!r} holds a {kind}, which this release can't open. Upgrade.")

@@ -69,6 +69,11 @@ class Boosting:
         margins = self.booster.predict(self.rows, output_margin=True, validate_features=False)
         self.margin = np.ascontiguousarray(margins.T, np.float64).reshape(self.margin.shape)
 
+    def importance(self) -> Floats:
+        """Each column's total gain."""
+        gain = self.booster.get_score(importance_type="total_gain")
+        return np.array([np.sum(gain.get(f"f{j}", 0)) for j in range(self.rows.num_col())])
+
     def fitted(self, rounds: int | None = None) -> FoldTrees | None:
         """The first ``rounds`` trees, by default all, without the training rows."""
         rounds = self.rounds if rounds is None else rounds

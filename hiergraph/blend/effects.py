@@ -18,8 +18,8 @@ class Effects:
     node : ndarray of shape (n_rows,)
     ratios : ndarray of shape (n_outputs, n_levels)
         Each level's variance over the noise. One that starts at zero stays there.
-    value, variance : ndarray of shape (n_fits, n_outputs, n_nodes)
-        The sum of the effects down to each node, and its variance in units of the noise.
+    value, variance, credibility : ndarray of shape (n_fits, n_outputs, n_nodes)
+        The sum of the effects down to each node, its variance in units of the noise, and λ.
     weight, total : ndarray of the same shape
         The latest sums over each node's own rows, net of all else in the model.
     freedom : float
@@ -29,7 +29,7 @@ class Effects:
     def __init__(self, tree: Tree, node: Ints, ratios: Floats, n_fits: int) -> None:
         self.tree, self.node, self.ratios = tree, node.astype(np.intp), ratios
         self.value = np.zeros((n_fits, len(ratios), len(tree)))
-        self.variance = self.weight = self.total = self.value
+        self.variance = self.credibility = self.weight = self.total = self.value
         self.freedom = 0.0
 
     @property
@@ -66,7 +66,7 @@ class Effects:
         """
         ratio = self.ratio
         evidence = bayes.upward(self.tree, self.weight, self.total, ratio)
-        mean, self.variance, _ = bayes.downward(self.tree, evidence, ratio)
+        mean, self.variance, self.credibility = bayes.downward(self.tree, evidence, ratio)
         change = np.clip(share * (mean - self.value), -limit, limit)
         self.value = self.value + change
         return change.take(self.node, axis=-1)

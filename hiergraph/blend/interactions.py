@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.blend.joint import JointFit, P
-from hiergraph.core.frames import Floats, Ints
+from hiergraph.core.frames import Floats, Ints, sample_rows
 from hiergraph.hierarchy import Tree
 
 _DEEPEST = 6
-_TESTED_ROWS = 200_000
+_TESTED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Halving:
             return np.nan_to_num(values + 1).astype(np.int64)[None]
         rank = self.quantiles.searchsorted(values) + self.quantiles.searchsorted(values, "right")
         rank = np.where(np.isnan(values), 1024, np.minimum(rank, 511) + int(512 * self.shift))
-        return rank >> np.arange(8, 8 - self.depth, -1)[:, None] if self.depth else rank[None]
+        shifts = np.arange(8, 8 - self.depth, -1) if self.depth else np.zeros(1)
+        return rank.astype(np.int16) >> shifts.astype(np.int16)[:, None]
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Cross:
 
     def locate(self, code: Ints, factor: Ints) -> Ints:
         """Each row's deepest known node, or the root. An unknown code or label is -1."""
-        labels = np.where(factor < 0, self.width - 1, np.minimum(factor, self.width - 1))
+        labels = np.where((factor < 0) | (factor >= self.width), np.int64(self.width - 1), factor)
         keys = _keys(code, np.arange(len(factor))[:, None], labels, self.width)
         at = self.keys[:-1].searchsorted(keys)
         return np.where(self.keys[at] == keys, self.nodes[at], 0).max(axis=0)
@@ -105,10 +106,10 @@ class Search[Key]:
     """Candidate interactions, each a code's level and a factor, tested on held-out residuals."""
 
     def __init__(self, candidates: Mapping[Key, tuple[Ints, Ints]], rows: Ints) -> None:
-        self.rows = rows = rows[:: len(rows) // _TESTED_ROWS + 1]
+        self.rows = rows = rows[sample_rows(len(rows), _TESTED_ROWS)]
         self.cells = {
             key: [
-                pd.factorize(code[rows] * (labels.max() + 1) + labels[rows])[0].astype(np.int32)
+                pd.factorize(code[rows] * np.int64(labels.max() + 1) + labels[rows])[0].astype(np.int32)
                 for labels in (factor if len(factor) <= 2 else factor[[1, -1]])
             ]
             for key, (code, factor) in candidates.items()
@@ -128,7 +129,7 @@ class Search[Key]:
             while heap and heap[0][1] < turn:
                 i = heapq.heappop(heap)[2]
                 score = max(clustering(cell, residual) for cell in self.cells[keys[i]])
-                if score > P.get("z", 3):
+                if score > P.get("z", 1.5):
                     heapq.heappush(heap, (-score, turn, i))
             if not heap:
                 return

@@ -1,90 +1,92 @@
 """A generalised linear model of the predictors, for the joint fit."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from hiergraph.blend.joint import JointFit
 from hiergraph.core.frames import Floats, Ints
 
 # In rows' worth of information. It keeps a rare category's coefficient finite.
 _RIDGE = 0.01
-_MOST_STEPS = 60
-_BLOCK = 50_000
 
 
 @dataclass(frozen=True)
 class Linear:
-    """Coefficients of standardised numbers, and of flags for categories and for blank numbers.
+    """A slope for each number, and an effect for each category.
 
     Attributes
     ----------
-    source, category : ndarray of shape (n_terms,)
-        Each term's predictor, and the category that it flags: -1 for a number, -2 for a blank.
-    centre, spread : ndarray of shape (n_terms,)
-    coefficients : ndarray of shape (n_outputs, n_terms)
+    intercept : ndarray of shape (n_outputs, 1)
+    n_categories : ndarray of shape (n_predictors,)
+    coefficients : list of ndarray of shape (n_outputs, n_values)
+        For a number, its slope and the value of a blank. For labels, each category's effect and,
+        last, that of any other.
     """
 
-    source: Ints
-    category: Ints
-    centre: Floats
-    spread: Floats
-    coefficients: Floats
+    intercept: Floats
+    n_categories: Ints
+    coefficients: list[Floats]
 
     @classmethod
-    def fit(cls, fit: JointFit, X: np.ndarray, n_categories: Ints, tick: Any) -> Self:
-        """Take turns with the effects of ``fit`` until its margins stand still."""
-        model = cls._standardised(X, n_categories, fit.data.weight)
-        design = model.design(X)
+    def fit(cls, fit: JointFit, X: np.ndarray, n_categories: Ints, steps: int = 60, tick: Callable[[], Any] = lambda: None) -> Self:
+        """Take Newton steps in turns with the effects of ``fit``, until its margins stand still."""
+        parts = [_design(*column, fit.data.weight) for column in zip(X.T, n_categories, strict=True)]
+        # Where there are codes, the roots of their trees are the intercept.
+        design = np.vstack([np.full(len(X), 1.0 * (not fit.terms)), *(part[0] for part in parts)])
         coefficients = np.zeros((*fit.margin.shape[:2], len(design)))
-        for _ in range(_MOST_STEPS):
+        for _ in range(steps):
             before = fit.margin[-1].copy()
             fit.sweep()
             slope, curvature = fit.derivatives(fit.margin)
             for output, own in enumerate(coefficients.swapaxes(0, 1)):
-                ridge = _RIDGE * curvature[-1, output].mean()
+                ridge = _RIDGE * curvature[-1, output].mean() + 1e-12
                 hessian = _hessian(fit, design, curvature[-1, output], output)
-                hessian += (ridge + 1e-12) * np.eye(len(design))
-                step = np.linalg.solve(hessian, design @ slope[:, output].T - ridge * own.T).T
-                moved = np.abs(step @ design).max(initial=0)
-                own += step * fit.share * min(1, 4 * fit.limit / max(moved, 1e-300))
+                gradient = design @ slope[:, output].T - ridge * own.T
+                step = np.linalg.solve(hessian + ridge * np.eye(len(design)), gradient).T
+                moved = np.sqrt(np.mean((step[-1] @ design) ** 2))
+                own += step * fit.share * min(1, fit.limit / max(moved, 1e-300))
             fit.set_predictors_part(coefficients @ design)
             tick()
             if np.std(fit.margin[-1] - before) < 1e-4:
                 break
         fit.sweep()
-        return replace(model, coefficients=coefficients[-1])
-
-    def design(self, X: np.ndarray) -> Floats:
-        """Shape (n_terms, n_rows). A blank number is its mean."""
-        values = X.T[self.source].astype(np.float64)
-        for term in np.flatnonzero(self.category != -1):
-            flagged = self.category[term]
-            values[term] = np.isnan(values[term]) if flagged == -2 else values[term] == flagged
-        values -= self.centre[:, None]
-        values /= self.spread[:, None]
-        return np.nan_to_num(values, copy=False)
+        fitted = coefficients[-1]
+        by_value = fitted[:, 1:] @ block_diag(*(part[1] for part in parts)) if parts else fitted[:, :0]
+        *own, _ = np.split(by_value, np.cumsum([part[1].shape[1] for part in parts], dtype=int), axis=1)
+        constant = fitted[:, :1] + sum(values[:, -1:] for values in own)
+        return cls(constant, n_categories, [values[:, :-1] for values in own])
 
     def predict(self, X: np.ndarray) -> Floats:
         """Shape (n_outputs, n_rows)."""
-        blocks = np.split(X, range(_BLOCK, len(X), _BLOCK))
-        return np.hstack([self.coefficients @ self.design(block) for block in blocks])
+        margin = np.repeat(self.intercept, len(X), axis=1)
+        for values, size, own in zip(X.T, self.n_categories, self.coefficients, strict=True):
+            blank = np.isnan(values)
+            if size:
+                margin += own[:, np.where(blank, size, values).astype(np.intp)]
+            else:
+                margin += np.where(blank, own[:, 1:], own[:, :1] * values) if blank.any() else own[:, :1] * values
+        return margin
 
-    @classmethod
-    def _standardised(cls, X: np.ndarray, n_categories: Ints, weight: Floats) -> Self:
-        terms = []
-        for source, (values, size) in enumerate(zip(X.T, n_categories, strict=True)):
-            known = ~np.isnan(values)
-            flags = [(category, values == category) for category in range(size)]
-            if not size and weight[known].any():
-                mean = np.average(values[known].astype(np.float64), weights=weight[known])
-                spread = np.sqrt(np.average((values[known] - mean) ** 2, weights=weight[known]))
-                terms.append((source, -1, mean, spread or 1.0))
-                flags = [] if known.all() else [(-2, ~known)]
-            terms += [(source, c, np.average(flag, weights=weight), 1.0) for c, flag in flags]
-        source, category, centre, spread = np.reshape(terms, (-1, 4)).T
-        return cls(source.astype(int), category.astype(int), centre, spread, np.empty(0))
+
+def _design(values: np.ndarray, size: int, weight: Floats) -> tuple[Floats, Floats]:
+    """A predictor's centred rows of the design; and each as its coefficients and a constant."""
+    blank = np.isnan(values)
+    if size:
+        flags = 1.0 * (values == np.arange(size)[:, None])
+        share = flags @ weight / weight.sum()
+        return flags - share[:, None], np.column_stack([np.eye(size, size + 1), -share])
+    values, known = np.where(blank, 0, values.astype(np.float64)), weight * ~blank
+    mean = values @ known / max(known.sum(), 1e-300)
+    centred = (values - mean) * ~blank
+    spread = np.sqrt(centred**2 @ weight / weight.sum())
+    scale = 1 / spread if spread > 1e-9 * abs(mean) else 0.0
+    share = blank @ weight / weight.sum()
+    rows, meaning = [centred * scale, blank - share], [[scale, mean * scale, -mean * scale], [0, 1, -share]]
+    return np.array(rows[: 1 + bool(share)]), np.array(meaning[: 1 + bool(share)])
 
 
 def _hessian(fit: JointFit, design: Floats, curvature: Floats, output: int) -> Floats:
@@ -93,7 +95,7 @@ def _hessian(fit: JointFit, design: Floats, curvature: Floats, output: int) -> F
     Without that allowance, a predictor that is nearly constant within a code would creep.
     """
     penalty = np.zeros((len(design), len(design)))
-    for term in fit.terms if len(design) else ():
+    for term in fit.terms:
         followed = term.smooth(design, curvature, output)
         design = design - followed
         penalty += (followed * curvature) @ design.T

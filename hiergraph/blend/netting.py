@@ -1,38 +1,55 @@
 """The encoder's use of the joint fit: what a code's effect is net of, on the link scale."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import logit, softmax
 
 from hiergraph.blend.boosting import Boosting, FoldTrees
 from hiergraph.blend.joint import Data, JointFit, P
+from hiergraph.blend.linear import Linear
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Floats, Ints
 
-_TREES = {
-    "max_depth": P.get("nd", 4),
-    "eta": P.get("ne", 0.3),
-    "min_child_weight": 20,
-    "reg_lambda": 10,
-    "max_bin": 64,
-}
+_TREES = {"max_depth": P.get("nd",4), "eta": P.get("ne",0.3), "min_child_weight": 20, "reg_lambda": 10, "max_bin": 64}
+_ROUNDS, _TURN = P.get("nr", 20), P.get("nt", 5)
 _SWEEPS = 6
 
 
-def fit_trees(data: Data, X: np.ndarray, n_categories: Ints, folds: Folds) -> FoldTrees | None:
-    """Small trees of the predictors, grown in turns with the codes' effects."""
-    fit = JointFit(data, folds.of_row, folds.size)
-    if P.get("lin"):
-        from hiergraph.blend.linear import Linear
+@dataclass(frozen=True)
+class PredictorModel:
+    """What the predictors alone say of a row: a linear trend, and trees for what it misses.
 
-        return Linear.fit(fit, X, n_categories, lambda: None)
-    shape = (folds.size, len(data.y))
-    trees = Boosting(X, n_categories > 0, data.weight, shape, data.tree_settings(_TREES))
-    if P.get("ef"):
-        fit.sweep(times=2)
-    fit.boost(trees, P.get("nr", 20), P.get("np", 9), turn=P.get("nt", 5), tick=lambda: None)
-    return trees.fitted()
+    The trend is fitted with no code, so the next model can always put back what it takes. The trees
+    start after the effects, so that a predictor which nearly names a code has nothing to take.
+    """
+
+    intercept: Floats
+    scale: float
+    linear: Linear
+    reach: tuple[float, float]
+    trees: FoldTrees | None
+
+    @classmethod
+    def fit(cls, data: Data, X: np.ndarray, n_categories: Ints) -> Self:
+        pooled = JointFit(replace(data, codes=[]))
+        linear = Linear.fit(pooled, X, n_categories, steps=4)
+        reach = pooled.predictors_part.min(), pooled.predictors_part.max()
+        fit = JointFit(replace(data, offset=data.offset + pooled.predictors_part[0]), n_folds=1)
+        trees = Boosting(X, n_categories > 0, data.weight, (1, len(data.y)), data.tree_settings(_TREES))
+        fit.sweep(times=P.get("ef", 2))
+        while trees.rounds < _ROUNDS:
+            fit.take_turn(trees, _TURN)
+        # The codes' common level belongs here too, if the margins are to be chances.
+        level = fit.intercept + sum(term.value[-1, :, :1] for term in fit.terms)
+        return cls(data.shift + data.scale * level, data.scale, linear, reach, trees.fitted())
+
+    def predict(self, X: np.ndarray) -> Floats:
+        """Shape (n_outputs, n_rows): margins for the target as it was given."""
+        part = self.linear.predict(X).clip(*self.reach)
+        return self.intercept + self.scale * (part + self.trees.predict(X) if self.trees else part)
 
 
 def other_codes(data: Data, folds: Folds | None) -> Iterator[Floats]:
@@ -40,7 +57,7 @@ def other_codes(data: Data, folds: Folds | None) -> Iterator[Floats]:
 
     Each fold's are fitted without it, or a row's target would reach its value through them.
     """
-    fit = JointFit(data, *(folds or (np.full(len(data.weight), -1), 0)))
+    fit = JointFit(data, *(folds or ()))
     fit.sweep(times=_SWEEPS)
     effects = fit.margin - data.offset
     for term in fit.terms:

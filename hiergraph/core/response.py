@@ -112,7 +112,7 @@ def read_response(
             frame, "count" if "exposure" in given and task == "auto" else task, given
         )
         if response.offsets is not None:
-            _check_offset(first, task)
+            check_offset(first, task)
     except ValueError as error:
         if isinstance(y, str):
             raise ValueError(f"With the target {y!r} as y: {error}") from None
@@ -211,7 +211,7 @@ def _check_exposure(n_rows: int) -> None:
         )
 
 
-def _check_offset(rows: Response, asked: str) -> None:
+def check_offset(rows: Response, asked: str) -> None:
     """Refuse an offset that could mean two things. ``asked`` is the task as it was given."""
     task, y, (offset,) = rows.target.task, rows.y, rows.offsets
     if task == "multiclass":

@@ -20,7 +20,7 @@ from hiergraph.core.frames import Floats, Ints, as_list, examples, generator, re
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import ENCODER_TASKS
 from hiergraph.encoders.inputs import Code, Inputs
-from hiergraph.encoders.netting import PredictorModel, link_task, net_sums
+from hiergraph.encoders.netting import net_sums, predictor_margins
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.edges import MAX_DEPTH
 from hiergraph.hierarchy.matching import check_hierarchy
@@ -164,11 +164,11 @@ def _sums(
     if training.X is not None:
         for rows in codes.values():
             rows.check_room(folds.size if folds else 1, len(response.target.suffixes))
-        task = link_task(response, next(iter(training.settings.values())).output)
-        model = PredictorModel.fit(
-            task, training.X, training.matrix, response, list(codes.values())
+        output = next(iter(training.settings.values())).output
+        task, margins = predictor_margins(
+            training.X, training.matrix.n_categories, response, list(codes.values()), output
         )
-        response = response.updated(offsets=model.predict(training.X))
+        response = response.updated(offsets=margins)
     if training.nets_codes:
         return net_sums(task, response, codes, folds)
     if training.X is not None:

@@ -1,76 +1,50 @@
 """Sum a code's rows net of the other columns: the predictors, and the other codes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from hiergraph.blend import netting
-from hiergraph.blend.boosting import FoldTrees
 from hiergraph.blend.joint import Data, P
 from hiergraph.blend.sums import NodeSums
-from hiergraph.core.folds import Folds, from_hash
-from hiergraph.core.frames import Floats, sample_rows
+from hiergraph.core.folds import Folds
+from hiergraph.core.frames import Floats, Ints, sample_rows
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.hierarchy.rows import MAX_CELLS, Rows
-from hiergraph.predictors.matrix import Matrix
 
 _SAMPLE = P.get("ns", 30_000)
-_FOLDS = P.get("nf", 2)
+# Beyond this share of the rows in codes that are netted to below zero, subtracting is wrong.
+_MOST_NEGATIVE = P.get("neg", 0.1)
 
 
-@dataclass(frozen=True)
-class PredictorModel:
-    """What the predictors alone say of a row, as margins of ``task``."""
+def predictor_margins(
+    X: np.ndarray, n_categories: Ints, response: Response, codes: Sequence[Rows], output: str
+) -> tuple[str, Floats]:
+    """The task whose link nets the predictors out, and each row's margins on that scale.
 
-    task: str
-    trees: FoldTrees | None
-    intercept: Floats
-    scale: float
-
-    @classmethod
-    def fit(
-        cls, task: str, X: np.ndarray, matrix: Matrix, response: Response, codes: Sequence[Rows]
-    ) -> Self:
-        """From a sample of the rows, with a target of numbers winsorised."""
-        rows = np.arange(len(X)) if response.weight is None else np.flatnonzero(response.weight)
-        rows = rows[sample_rows(len(rows), _SAMPLE)]
-        response = response.take(rows)
-        if not response.target.classes:
-            response = replace(response, y=_winsorised(response.y, response.weight))
-        data = Data.of(TASKS[task], response, [(code.tree, code.node[rows]) for code in codes])
-        tree, node = max(data.codes, key=lambda code: len(code[0]))
-        hashes = pd.util.hash_array(np.array(tree.keys, object), categorize=False)[node]
-        if P.get("rowf"):
-            hashes = pd.util.hash_array(rows)
-        folds = from_hash(hashes, _FOLDS, np.random.default_rng(0))
-        trees = netting.fit_trees(data, X[rows], matrix.n_categories, folds)
-        return cls(task, trees, data.shift + data.scale * data.intercept, data.scale)
-
-    def predict(self, X: np.ndarray) -> Floats:
-        """Shape (n_outputs, n_rows)."""
-        part = np.zeros(len(X)) if self.trees is None else self.trees.predict(X)
-        return self.intercept + self.scale * part
-
-
-def link_task(response: Response, output: str) -> str:
-    """The task whose link nets the response.
-
-    Skewed amounts that are never negative are multiplied by the other columns, as counts are, and
-    subtracting would send small ones below zero. An effect that is to be an offset keeps its link.
+    The model is fitted to a sample of the rows. An amount that is never negative is netted as a count
+    is, by a factor, if subtracting would send many codes below zero; an effect keeps its own link.
     """
-    task, y = response.target.task, response.y
-    if task != "regression" or output == "effect" or response.offsets is not None:
-        return task
-    rows = sample_rows(len(y), _SAMPLE)
-    weight = None if response.weight is None else response.weight[rows]
-    y = _winsorised(y[rows], weight)
-    mean = np.average(y, weights=weight)
-    skewed = np.average((y - mean) ** 2, weights=weight) > mean**2
-    return "count" if skewed and response.extent[0] >= 0 else task
+    rows = np.arange(len(X)) if response.weight is None else np.flatnonzero(response.weight)
+    rows = rows[sample_rows(len(rows), _SAMPLE)]
+    sample, task = response.take(rows), response.target.task
+    if not sample.target.classes:
+        sample = replace(sample, y=_winsorised(sample.y, sample.weight))
+    nodes = [code.tree.pruned(code.node[rows]) for code in codes]
+
+    def fit(task: str) -> netting.PredictorModel:
+        return netting.PredictorModel.fit(Data.of(TASKS[task], sample, nodes), X[rows], n_categories)
+
+    model = fit(task)
+    if task == "regression" and output == "value" and response.extent[0] >= 0:
+        (margin,) = model.predict(X[rows])
+        net = sample.weighted(sample.y - margin + np.average(margin, weights=sample.weight))
+        below = (np.average(np.bincount(n, net)[n] < 0, weights=sample.weight) for _, n in nodes)
+        if max(below) > _MOST_NEGATIVE:
+            model = fit(task := "count")
+    return task, model.predict(X)
 
 
 def net_sums(
@@ -108,7 +82,7 @@ def net_sums(
 
 
 def _winsorised(y: Floats, weight: Floats | None) -> Floats:
-    """Cut at ten times the distance from the median to the outer thousandths."""
-    low, middle, high = np.quantile(y, [0.001, 0.5, 0.999], weights=weight, method="inverted_cdf")
-    reach = 3 * (high - low)
+    """Cut far beyond the outer hundredths, so that a wild row can't bend the model."""
+    low, high = np.quantile(y, [0.01, 0.99], weights=weight, method="inverted_cdf")
+    reach = 10 * (high - low)
     return y.clip(low - reach, high + reach) if reach else y

@@ -132,6 +132,13 @@ class Tree:
         own, others = (np.concatenate([[0], part]) for part in np.split(nodes, [len(self) - 1]))
         return tree, own, others
 
+    def pruned(self, nodes: Ints) -> tuple[Tree, Ints]:
+        """The tree of only ``nodes`` and their ancestors, and where in it they are."""
+        kept = self.roll_up(np.bincount(nodes, minlength=len(self)).astype(np.float64)) > 0
+        place = np.cumsum(kept) - 1
+        parent = np.append(-1, place[self.parent[kept][1:]])
+        return Tree(parent, self.labels.filter(kept)), place[nodes]
+
     def roll_up(self, own: Floats) -> Floats:
         """Sums over each node and all below it, along the last axis."""
         totals = np.array(own, np.float64)

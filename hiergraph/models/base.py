@@ -1,0 +1,170 @@
+"""What `BlendClassifier` and `BlendRegressor` share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Integral
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from hiergraph.core import storage
+from hiergraph.core.checks import check_choice
+from hiergraph.core.frames import (
+    Eager,
+    Floats,
+    eager,
+    has_names,
+    numbers,
+    paired,
+    with_floats,
+)
+from hiergraph.core.progress import progress_bar
+from hiergraph.core.tasks import TASKS
+from hiergraph.encoders.inputs import Inputs
+from hiergraph.models import fitting
+from hiergraph.models.fitted import FittedModel, Scored
+
+# Rows are scored this many at a time, which bounds the memory that it takes.
+_BATCH = 100_000
+
+
+class BlendModel(BaseEstimator):
+    """A model of the predictors and the effects of every code, fitted together."""
+
+    base: str
+    predictors: Any
+    progress: bool
+    random_state: Any
+
+    def explain(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Any:
+        """Each row's margin, on the link scale, as a frame of parts that add up to it.
+
+        The columns are ``(baseline)``, ``(predictors)``, each level of each code, its graph if there
+        is an embedder, each interaction, ``(second stage)`` and ``(offset)``, which includes
+        log(exposure). A level below the deepest that training knew is 0. With several classes, each
+        column comes once for each, as ``{column}_{class}``, and a class's add up to its margin in
+        the softmax.
+        """
+        fitted, frame = self._fitted(), self._frame(X)
+        batches = [fitted.parts(batch) for batch in _batches(frame)]
+        parts = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
+        if fitted.given:
+            parts["(offset)"] = self._offset(frame, exposure, offset) + 0 * parts["(baseline)"]
+        columns = {
+            name + suffix: part[output]
+            for output, suffix in enumerate(fitted.target.suffixes)
+            for name, part in parts.items()
+        }
+        return with_floats(frame, columns, list(columns))
+
+    def table(self, code: str | None = None) -> pd.DataFrame:
+        """One row per node of a code column, parents before their children.
+
+        ``count``, ``exposure``, ``actual`` and ``expected`` are sums over the training rows at and
+        below the node; ``expected`` is what the first stage gives them without this code's effects.
+        ``credibility`` is the weight of those rows against the node's parent. ``effect`` is on the
+        link scale and includes the ancestors'; ``lower`` and ``upper`` are its 95% interval. With
+        several classes there is one such row per ``class``.
+        """
+        fitted = self._fitted()
+        codes = {own.column: own for own in fitted.codes}
+        name = next(iter(codes)) if code is None and len(codes) == 1 else str(code)
+        check_choice(name, "code", list(codes))
+        return codes[name].table(fitted.target.classes if self.task_ == "multiclass" else ())
+
+    def observe(self, X: Any) -> Self:
+        """Let unlabelled rows describe their codes to the embedder or the pyramid.
+
+        Only codes without labelled rows change, and what was last observed for them is replaced.
+        """
+        return self._adopt(self._fitted().observed(self._frame(X)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model, atomically and with no pickle, for :func:`hiergraph.load`."""
+        fitted, params = self._fitted(), self.get_params(deep=False)
+        del params["codes"], params["embedder"]
+        params["predictors"] = None if self.predictors is None else self.predictors_
+        params["random_state"] = self.random_state if isinstance(self.random_state, Integral) else None
+        storage.write(path, type(self).__name__, {"params": params, "model": fitted.to_state()})
+
+    @classmethod
+    def from_state(cls, state: storage.State) -> Self:
+        """The model that :meth:`save` described."""
+        fitted = FittedModel.from_state(state["model"])
+        codes = {c.column: clone(c.pyramid) if c.pyramid else c.hierarchy for c in fitted.codes}
+        embedder = next((clone(code.embedder) for code in fitted.codes if code.embedder), None)
+        return cls(codes=codes, embedder=embedder, **state["params"])._adopt(fitted)
+
+    def record_source(self, files: Sequence[tuple[int, str]]) -> None:
+        """Note the size and SHA-256 digest of the ``files`` that the rows came from."""
+        self._adopt(replace(self._fitted(), files=files))
+
+    @property
+    def variances_(self) -> pd.DataFrame:
+        return pd.DataFrame(self._fitted().variances)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _fit(self, inputs: Inputs, given: dict[str, Any], groups: Any) -> Self:
+        check_choice(self.base, "base", ("trees", "linear"))
+        with progress_bar(self.progress) as tick:
+            return self._adopt(fitting.fit(self, inputs, given, groups, tick))
+
+    def _adopt(self, fitted: FittedModel) -> Self:
+        """Take on a finished fit, so that a failed one leaves the model as it was."""
+        self._state, self.task_, self.files_ = fitted, fitted.target.task, list(fitted.files)
+        self.predictors_ = [column.name for column in fitted.matrix.columns]
+        self.code_columns_ = [n for c in fitted.codes for n in (*c.hierarchy.columns, c.column)]
+        self.interactions_ = list(dict.fromkeys(fitted.interaction_names))
+        fitted.layout.record(self)
+        return self
+
+    def _fitted(self) -> FittedModel:
+        if not hasattr(self, "_state"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit.")
+        return self._state
+
+    def _frame(self, X: Any) -> Eager:
+        return self._fitted().layout.aligned(eager(X, "A model"), has_names(X), self)[0]
+
+    def _scores(self, X: Any, exposure: Any, offset: Any) -> Iterator[tuple[Floats, Scored]]:
+        """For each batch of rows, its margins on the target's own scale, and how they came about."""
+        fitted, frame = self._fitted(), self._frame(X)
+        offsets = self._offset(frame, exposure, offset)
+        for number, batch in enumerate(_batches(frame)):
+            scored, own = fitted.score(batch), offsets[number * _BATCH : (number + 1) * _BATCH]
+            yield fitted.shift + fitted.scale * (fitted.intercept + scored.margin) + own, scored
+
+    def _means(self, X: Any, exposure: Any, offset: Any) -> Floats:
+        margins = np.hstack([margin for margin, _ in self._scores(X, exposure, offset)])
+        return TASKS[self.task_].inverse(margins)
+
+    def _offset(self, frame: Eager, exposure: Any, offset: Any) -> Floats:
+        """Each row's offset plus log(exposure). Columns that training named are read again."""
+        trained, total = self._fitted().given, np.zeros(len(frame))
+        for role, values in {"exposure": exposure, "offset": offset}.items():
+            if values is not None and role not in trained:
+                raise ValueError(f"The model was fitted without {role}=, so it takes none now.")
+            values = trained.get(role) if values is None else values
+            if values is None and role == "offset" and role in trained:
+                raise ValueError("The model was fitted with an offset. Pass these rows' as offset=.")
+            if values is not None:
+                values = values if isinstance(values, str) or np.ndim(values) else np.full(len(frame), values)
+                values = numbers(paired(frame, values, role), role, nonnegative=role == "exposure")
+                total += values if role == "offset" else TASKS[self.task_].link(values)
+        return total
+
+
+def _batches(frame: Eager) -> Iterator[Eager]:
+    if len(frame) <= _BATCH:
+        yield frame
+    else:
+        yield from (frame[start : start + _BATCH] for start in range(0, len(frame), _BATCH))

@@ -1,0 +1,166 @@
+"""A model's code column: from a row to its cell and its vector, and the table of its nodes."""
+
+from copy import deepcopy
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from hiergraph.blend.effects import Effects
+from hiergraph.blend.joint import JointFit
+from hiergraph.blend.sums import placed
+from hiergraph.core.frames import Eager, Floats, Ints
+from hiergraph.core.response import Response
+from hiergraph.core.storage import State
+from hiergraph.encoders.inputs import Code
+from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.matching import Matcher
+from hiergraph.hierarchy.rows import group_rows
+from hiergraph.hierarchy.text import Spelling
+lazy from hiergraph.graph.embedder import GraphEmbedder
+lazy from hiergraph.graph.pyramid import KMeansPyramid
+
+
+@dataclass(frozen=True)
+class ModelCode:
+    """``tree`` is that of training, and ``grown`` also holds the codes observed since.
+
+    Attributes
+    ----------
+    figures : dict of ndarray of shape (n_outputs or 1, n_nodes)
+        The columns of the table of nodes.
+    vectors : ndarray of shape (d, n_nodes of ``grown``), optional
+        NaN for a node without rows.
+    """
+
+    column: str
+    hierarchy: Hierarchy
+    spellings: tuple[Spelling, ...]
+    tree: Tree
+    grown: Tree
+    figures: dict[str, Floats]
+    pyramid: KMeansPyramid | None
+    embedder: GraphEmbedder | None
+    vectors: Floats | None
+
+    @classmethod
+    def of(cls, code: Code, fit: JointFit, effects: Effects, response: Response) -> Self:
+        rows, figures = code.rows, _figures(fit, effects, response)
+        return cls(
+            *(rows.column, rows.hierarchy, rows.spellings, rows.tree, rows.tree),
+            *(figures, code.pyramid, code.embedder, code.vectors),
+        )
+
+    @property
+    def level_names(self) -> list[str]:
+        return self.hierarchy.level_names(len(self.tree.levels))
+
+    @cached_property
+    def factor(self) -> Ints:
+        """Shape (n_levels, n_cells): each cell's node on every level; -1 where it is unknown."""
+        return np.hstack([self.tree.ancestry, self.tree.lineage(np.arange(len(self.tree)))])
+
+    def locate(self, frame: Eager) -> tuple[Ints, Floats | None]:
+        """Each row's cell in the tree of training, and its vector."""
+        cell = self._matcher.match(frame, strict=False)
+        if self.vectors is None:
+            return cell, None
+        vectors = self.vectors[:, cell % len(self.grown)]
+        vectors[:, cell >= len(self.grown)] = np.nan
+        return self._trained_cells[cell], vectors
+
+    def observed(self, frame: Eager) -> Self:
+        """With the codes that have no labelled rows described by those of ``frame``."""
+        new = self
+        if self.pyramid is not None:
+            pyramid = deepcopy(self.pyramid).observe(frame, self.column)
+            new = replace(self, pyramid=pyramid, hierarchy=pyramid.hierarchy_)
+        if self.embedder is None or self.vectors is None:
+            return new
+        rows = group_rows(frame, self.column, new.hierarchy, self.spellings)
+        vectors = self.embedder.node_vectors(frame, rows)
+        grown, old, given = self.grown.union(rows.tree)
+        settled = grown.roll_up(placed(1.0 * self._matcher.labelled, old, len(grown), 0.0)) > 0
+        fresh = ~settled[given] & ~np.isnan(vectors[0])
+        every = placed(self.vectors, old, len(grown), np.nan)
+        every[:, given[fresh]] = vectors[:, fresh]
+        return replace(new, grown=grown, vectors=every)
+
+    def table(self, classes: tuple[object, ...]) -> pd.DataFrame:
+        """See :meth:`BlendClassifier.table`. ``classes`` are those of a multiclass target."""
+        nodes = self.tree.describe(self.figures["count"][0] > 0)
+        parts = [
+            nodes.assign(
+                **({"class": classes[output]} if classes else {}),
+                **{n: own[output % len(own), nodes.index] for n, own in self.figures.items() if n != "own"},
+            )
+            for output in range(len(classes) or 1)
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    def to_state(self) -> State:
+        return {
+            "column": self.column,
+            "hierarchy": None if self.pyramid else self.hierarchy.to_state(),
+            "spellings": [asdict(spelling) for spelling in self.spellings],
+            "tree": self.tree.to_state(),
+            "grown": None if self.grown is self.tree else self.grown.to_state(),
+            "figures": self.figures,
+            "pyramid": self.pyramid and self.pyramid.to_state(),
+            "embedder": self.embedder and self.embedder.to_state(),
+            "vectors": self.vectors,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        tree = Tree.from_state(state["tree"])
+        pyramid = state["pyramid"] and KMeansPyramid.from_state(state["pyramid"])
+        restored = {
+            "hierarchy": pyramid.hierarchy_ if pyramid else Hierarchy.from_state(state["hierarchy"]),
+            "spellings": tuple(Spelling(**spelling) for spelling in state["spellings"]),
+            "tree": tree,
+            "grown": Tree.from_state(state["grown"]) if state["grown"] else tree,
+            "pyramid": pyramid,
+            "embedder": state["embedder"] and GraphEmbedder.from_state(state["embedder"]),
+        }
+        return cls(**(state | restored))
+
+    @cached_property
+    def _trained_cells(self) -> Ints:
+        """For each cell of ``grown``, that of ``tree``."""
+        nodes, unknown = self.tree.locate(self.grown.paths())
+        own = nodes.copy()
+        own[unknown] += len(self.tree)
+        return np.concatenate([[0], own, [len(self.tree)], nodes + len(self.tree)])
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        labelled, described = self.figures["own"][0] > 0, False
+        if self.vectors is not None:
+            labelled = np.append(labelled, 0 * labelled)[self._trained_cells[: len(self.grown)]] > 0
+            described = len(self.grown.levels) == 1 and ~np.isnan(self.vectors[0])
+        return Matcher(self.column, self.hierarchy, self.spellings, self.grown, labelled, described)
+
+
+def _figures(fit: JointFit, effects: Effects, response: Response) -> dict[str, Floats]:
+    data, tree = fit.data, effects.tree
+    effect = effects.value[-1] - effects.value[-1, :, :1]
+    without = data.task.inverse(data.shift + data.scale * (fit.margin[-1] - effect[:, effects.node]))
+    exposure = {} if response.exposure is None else {"exposure": response.exposure[None]}
+    terms = {"count": np.ones((1, len(data.weight))), **exposure, "actual": response.outputs, "expected": without}
+    sums = {name: tree.roll_up(effects.sums(term * data.weight)) for name, term in terms.items()}
+    # An effect is measured from the root, whose own uncertainty it shares by what it keeps of it.
+    variance, kept = effects.variance[-1], 1 - effects.credibility[-1]
+    kept[:, 0] = 1
+    for level in tree.levels:
+        kept[:, level.nodes] *= kept[:, level.parent]
+    half = 1.96 * np.sqrt(fit.noise * (variance + (1 - 2 * kept) * variance[:, :1]).clip(0))
+    scaled = {"effect": effect, "lower": effect - half, "upper": effect + half}
+    return {
+        **sums,
+        "credibility": effects.credibility[-1],
+        **{name: data.scale * values for name, values in scaled.items()},
+        "own": effects.sums(data.weight[None]),
+    }

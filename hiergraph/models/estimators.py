@@ -1,0 +1,247 @@
+"""`BlendClassifier` and `BlendRegressor`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import column_or_1d
+
+from hiergraph.core.checks import check_choice
+from hiergraph.core.frames import Floats, eager, examples, paired
+from hiergraph.core.response import check_offset
+from hiergraph.core.target import Target, check_labels, read_target
+from hiergraph.core.tasks import CLASSIFICATION, TASKS
+from hiergraph.encoders.inputs import Inputs
+from hiergraph.models.base import BlendModel
+from hiergraph.models.fitted import FittedModel
+
+
+class BlendClassifier(ClassifierMixin, BlendModel):
+    """Boosted trees and the effects of every code, down its hierarchy, fitted together.
+
+    A rare code leans on its ancestors, and a new one gets the effects of those that training knew.
+    No setting needs tuning: the variances, the number of trees and the interactions are learned on
+    held-out rows. A prediction never depends on the other rows of its batch.
+
+    Parameters
+    ----------
+    codes : mapping or list
+        From each code column (a name, or a position) to its :class:`Hierarchy`, a
+        :class:`KMeansPyramid`, or None for a flat code.
+    task : {"auto", "binary", "multiclass"}, default="auto"
+        "auto" goes by the number of classes, and refuses labels that differ only in case or spaces.
+    base : {"trees", "linear"}, default="trees"
+        "linear" is a generalised linear mixed model, with no interactions and no second stage.
+    predictors : list of columns, optional
+        By default the frame's other columns, less ids, free text and constants.
+    embedder : GraphEmbedder, optional
+        Its vectors inform rare codes, and new ones once :meth:`observe` has seen their rows.
+    positive : label, optional
+        Of two classes, the one that :meth:`explain` and :meth:`table` speak of; by default the last.
+    progress : bool, default=True
+        Show a bar, in a terminal or a notebook, once a fit has taken three seconds.
+    random_state : int or None, default=0
+        Seeds the folds and the trees.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        Sorted, as the columns of :meth:`predict_proba` are.
+    positive_ : label or None
+    task_ : str
+    predictors_, interactions_ : list of str
+    variances_ : DataFrame
+        Each level's variance, on the link scale.
+
+    Examples
+    --------
+    >>> from hiergraph import Hierarchy
+    >>> from hiergraph.datasets import simulate_loans
+    >>> loans = simulate_loans(2000, 100)
+    >>> model = BlendClassifier({"NAICS": Hierarchy.naics()}).fit(loans.X, loans.y)
+    >>> model.predict_proba(loans.X[:3]).shape
+    (3, 2)
+    """
+
+    def __init__(
+        self,
+        codes: Any = (),
+        *,
+        task: str = "auto",
+        base: str = "trees",
+        predictors: Any = None,
+        embedder: Any = None,
+        positive: Any = None,
+        progress: bool = True,
+        random_state: int | None = 0,
+    ) -> None:
+        self.codes = codes
+        self.task = task
+        self.base = base
+        self.predictors = predictors
+        self.embedder = embedder
+        self.positive = positive
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Learn from a pandas, Polars or Arrow frame, or an array.
+
+        Parameters
+        ----------
+        y, sample_weight, offset, groups : array-like of shape (n_rows,), or a column's name
+            The offset is in log-odds, for two classes. Rows of one group, such as a customer, are
+            held out together, so that the model is fitted for new groups.
+        """
+        check_choice(self.task, "task", ("auto", *CLASSIFICATION))
+        given = {"y": _flat(y), "sample_weight": sample_weight, "offset": offset}
+        inputs = Inputs.read(X, self.codes, self._task(X, given["y"]), given, [groups, None])
+        target = inputs.response.target
+        if len(labels := target.values or ()) < 2:
+            raise ValueError(f"y has one class only, {examples(labels)}, so there is nothing to learn.")
+        if self.positive is not None:
+            if target.task != "binary" or self.positive not in labels:
+                raise ValueError(
+                    f"positive names one of two classes, and y has {examples(labels)}, not "
+                    f"{self.positive!r}."
+                )
+            target = Target("binary", tuple(sorted(labels, key=lambda label: label == self.positive)))
+        return self._fit(replace(inputs, response=replace(inputs.response, target=target)), given, groups)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """Shape (n_rows, n_classes). An offset that training read from a column is read again."""
+        chances = self._means(X, None, offset)
+        if self.task_ == "binary":
+            both = np.vstack([1 - chances, chances])
+            chances = both if self.positive_ == self.classes_[-1] else both[::-1]
+        return chances.T
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The likeliest class of each row."""
+        likeliest = self.predict_proba(X, offset=offset).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def _task(self, X: Any, y: Any) -> str:
+        if y is None or not len(frame := eager(X, "A model")):
+            return "binary"
+        values = paired(frame, y, "y")
+        if values.dtype.kind == "f" and (np.abs(np.modf(np.asarray(values, float))[0]) > 0).any():
+            raise ValueError("Unknown label type: y is continuous. Use BlendRegressor for numbers.")
+        if self.task != "auto":
+            return self.task
+        labels = read_target(values, "multiclass", None)[0].classes
+        if len(labels) <= 2:
+            return "binary"
+        check_labels(labels)
+        return "multiclass"
+
+    def _adopt(self, fitted: FittedModel) -> Self:
+        self.classes_ = np.array(sorted(fitted.target.values or ()))
+        self.positive_ = fitted.target.classes[0] if fitted.target.task == "binary" else None
+        return super()._adopt(fitted)
+
+
+class BlendRegressor(RegressorMixin, BlendModel):
+    """Boosted trees and the effects of every code, fitted together, for a target of numbers.
+
+    Parameters
+    ----------
+    codes, base, predictors, embedder, progress, random_state
+        As in :class:`BlendClassifier`.
+    task : {"auto", "regression", "count", "gamma", "tweedie"}, default="auto"
+        Squared error; or, with a log link, a variance in proportion to the mean, to its square, or
+        to its power 1.5. "auto" is count with an exposure, and else regression.
+
+    Attributes
+    ----------
+    task_ : str
+    predictors_, interactions_ : list of str
+    variances_ : DataFrame
+        Each level's variance on the link scale and, for a regression, the rows'.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> sales = pd.DataFrame({"shop": ["a", "b"] * 50, "units": [10.0, 20.0] * 50})
+    >>> BlendRegressor(["shop"]).fit(sales, "units").predict(sales[:2]).round()
+    array([10., 20.])
+    """
+
+    def __init__(
+        self,
+        codes: Any = (),
+        *,
+        task: str = "auto",
+        base: str = "trees",
+        predictors: Any = None,
+        embedder: Any = None,
+        progress: bool = True,
+        random_state: int | None = 0,
+    ) -> None:
+        self.codes = codes
+        self.task = task
+        self.base = base
+        self.predictors = predictors
+        self.embedder = embedder
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Learn from a pandas, Polars or Arrow frame, or an array.
+
+        Parameters
+        ----------
+        y, sample_weight, exposure, offset, groups : array-like of shape (n_rows,), or a column's name
+            ``y`` is the total over the row's exposure, not a rate. The offset is on the link scale.
+            Rows of one group are held out together.
+        """
+        check_choice(self.task, "task", ("auto", *(t for t in TASKS if t not in CLASSIFICATION)))
+        given = {"y": _flat(y), "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
+        task = self.task if self.task != "auto" else "regression" if exposure is None else "count"
+        inputs = Inputs.read(X, self.codes, task, given, [groups, None])
+        if offset is not None and task == "regression":
+            check_offset(inputs.response, self.task)
+        return self._fit(inputs, given, groups)
+
+    def predict(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Floats:
+        """Each row's mean.
+
+        ``exposure`` and ``offset`` are arrays, numbers or columns' names. Those that training read
+        from columns are read again; without any exposure, the mean is per unit of it.
+        """
+        return self._means(X, exposure, offset)[0]
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, exposure: Any = None, offset: Any = None
+    ) -> Floats:
+        """Shape (n_rows, 2): bounds that hold a row's target with this chance.
+
+        They come from the training rows' held-out errors, and are wider for rare and new codes.
+        """
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage is a chance between 0 and 1, such as 0.9, not {coverage!r}.")
+        fitted, bounds = self._fitted(), []
+        assert fitted.intervals is not None
+        task = TASKS[self.task_]
+        for margin, scored in self._scores(X, exposure, offset):
+            mean = task.inverse((margin[0] - fitted.shift) / fitted.scale)
+            own = fitted.intervals.bounds(task, mean, scored.variance, scored.new.any(axis=0), coverage)
+            bounds.append(own * np.exp(fitted.shift) if task.power else fitted.shift + fitted.scale * own)
+        return np.vstack(bounds)
+
+
+def _flat(y: Any) -> Any:
+    """A column vector as scikit-learn takes it: flattened, with a warning."""
+    return column_or_1d(y, warn=True) if isinstance(y, np.ndarray) and y.ndim == 2 else y

@@ -1,0 +1,108 @@
+"""The first stage: trees or a GLM in turns with the codes' effects, and then interactions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hiergraph.blend.boosting import Boosting, FoldTrees
+from hiergraph.blend.interactions import Cross, Halving, Search
+from hiergraph.blend.joint import Data, JointFit, P
+from hiergraph.core.folds import at_random, from_hash
+from hiergraph.core.frames import Ints
+
+_TREES = {
+    **{"max_depth": P.get("d1", 5), "eta": P.get("eta", 0.1), "min_child_weight": P.get("mc", 20), "reg_lambda": P.get("lam", 10)},
+    **{"subsample": 0.8, "colsample_bynode": 0.8, "max_bin": P.get("bin", 128)},
+}
+_MOST_PARTNERS = 12
+_SEARCHES, _PER_SEARCH = P.get("rounds", 3), P.get("per", 3)
+# An interaction with a score above this gets a twin with shifted cuts, which smooths its steps.
+_STRONG = P.get("tw", 15)
+# This share of the codes goes whole into one fold, unless a code has more of the rows than that.
+_HELD_WHOLE, _LARGEST_HELD = P.get("hide", 0.1), 0.02
+
+
+@dataclass(frozen=True)
+class Interaction:
+    """A ``level`` of a ``code``, crossed with a predictor or with the code at position ``partner``."""
+
+    code: int
+    level: int
+    partner: Halving | int
+    cross: Cross
+
+    def locate(self, codes: Sequence[Ints], X: np.ndarray) -> Ints:
+        """Each row's node, given the codes as factors."""
+        factor = codes[self.partner] if isinstance(self.partner, int) else self.partner.factor(X)
+        return self.cross.locate(codes[self.code][self.level], factor)
+
+
+def codes_held_whole(data: Data, rng: np.random.Generator) -> list[Any]:
+    """For each code, which of its nodes go whole into one fold, so that the fits meet new codes."""
+    return [
+        (rng.random(len(tree)) < _HELD_WHOLE / len(data.codes))
+        & (np.bincount(node, minlength=len(tree)) < _LARGEST_HELD * len(node))
+        for tree, node in data.codes
+    ]
+
+
+def deal(
+    data: Data, whole: Sequence[Any], hashes: Any, n_folds: int, rng: np.random.Generator
+) -> Ints:
+    """Each row's fold. Rows with equal ``hashes`` share one, and so do those of a ``whole`` code."""
+    size = len(data.weight)
+    folds = at_random(size, n_folds, rng) if hashes is None else from_hash(hashes, n_folds, rng)
+    fold = folds.of_row.astype(np.intp)
+    for (tree, node), held in zip(data.codes, whole, strict=True):
+        fold = np.where(held[node], rng.integers(n_folds, size=len(tree))[node], fold)
+    return fold
+
+
+def fit_trees(
+    fit: JointFit, X: np.ndarray, categorical: Any, tested: Ints, seed: int, tick: Callable[[], Any]
+) -> tuple[FoldTrees | None, list[Interaction]]:
+    """Boost, and add the interactions that the held-out residuals of the ``tested`` rows call for."""
+    data, trees = fit.data, None
+    if X.shape[1]:
+        settings = data.tree_settings(_TREES | {"seed": seed})
+        trees = Boosting(X, categorical, data.weight, (fit.n_folds, len(data.y)), settings)
+        fit.boost(trees, P.get("most", 300), 2 if data.task.power == 0 else 1, tick)
+    fit.sweep(times=2 if trees else 4)
+
+    strongest = np.argsort(-trees.importance(), kind="stable")[:_MOST_PARTNERS] if trees else []
+    partners: list[Any] = [Halving.fit(X, int(j), categorical[j]) for j in strongest]
+    codes = [tree.ancestry[:, node].astype(np.int32) for tree, node in data.codes]
+    factors = [*(partner.factor(X) for partner in partners), *codes]
+    n_predictors, partners = len(partners), [*partners, *range(len(codes))]
+    search = Search(
+        {
+            (code, level, other): (codes[code][level], factors[other])
+            for code in range(len(codes))
+            for level in range(len(codes[code]))
+            for other in [*range(n_predictors), *range(n_predictors + code + 1, len(partners))]
+        },
+        tested,
+    )
+    interactions: list[Interaction] = []
+    for _ in range(_SEARCHES):
+        before = len(interactions)
+        for (code, level, other), score in search.best(fit, _PER_SEARCH):
+            twins = [partner := partners[other]]
+            if other < n_predictors and partner.depth > 2 and score > _STRONG:
+                twins.append(replace(partner, shift=1 / 3))
+            for twin in twins:
+                factor = twin.factor(X) if other < n_predictors else factors[other]
+                cross, tree, node = Cross.build(codes[code][level], factor)
+                # The top level is the code's own, which has its effect already.
+                fit.add(tree, node, np.append(0, np.full(len(factor), 0.03 / (len(factor) + 1))))
+                interactions.append(Interaction(code, level, twin, cross))
+            fit.sweep(fit.terms[-len(twins) :], times=P.get("s1", 2))
+            tick()
+        if len(interactions) == before:
+            break
+        fit.sweep(times=P.get("s2", 2))
+        if trees:
+            fit.boost(trees, trees.rounds + 100, 1, tick)
+    return trees and trees.fitted(), interactions

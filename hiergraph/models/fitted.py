@@ -1,0 +1,159 @@
+"""A fitted model: from a frame to the parts of each row's margin. docs/production.md has the format."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hiergraph.blend.boosting import FoldTrees
+from hiergraph.blend.interactions import Cross, Halving
+from hiergraph.blend.linear import Linear
+from hiergraph.core.columns import ColumnLayout
+from hiergraph.core.frames import Eager, Floats, Ints
+from hiergraph.core.storage import State
+from hiergraph.core.target import Target
+from hiergraph.models import second_stage
+from hiergraph.models.codes import ModelCode
+from hiergraph.models.first_stage import Interaction
+from hiergraph.models.intervals import Intervals
+from hiergraph.models.second_stage import SecondStage
+from hiergraph.models.terms import Reading, Term
+from hiergraph.predictors.matrix import Column, Matrix
+
+
+class Scored(NamedTuple):
+    """Rows as the model sees them. Margins have shape (n_outputs, n_rows), in the fit's units."""
+
+    predictors: Floats
+    cells: list[Ints]
+    readings: list[Reading]
+    refinement: Floats | None
+    new: Any
+
+    @property
+    def margin(self) -> Floats:
+        effects = sum(reading.part + reading.graph for reading in self.readings)
+        return self.predictors + effects + (0 if self.refinement is None else self.refinement)
+
+    @property
+    def variance(self) -> Floats:
+        """That of the codes' effects, in units of the noise."""
+        return sum((r.variance for r in self.readings[: len(self.cells)]), 0.0 * self.predictors[0])
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A margin is ``intercept + scale * (the predictors' part + the terms' + the second stage's)``.
+
+    Attributes
+    ----------
+    terms : list of Term
+        Those of the ``codes``, and then those of the ``interactions``.
+    shift : float
+        ``inverse(shift + scale * m)`` is a mean, where the fit had ``inverse(m)``.
+    variances : list of dict
+        The rows of the table of level variances.
+    given : dict
+        For ``exposure`` and ``offset``, if training had them: a column's name, or None for an array.
+    files : list of (int, str)
+        The size and SHA-256 digest of each training file, if the rows came from files.
+    """
+
+    layout: ColumnLayout
+    target: Target
+    matrix: Matrix
+    base: FoldTrees | Linear | None
+    codes: Sequence[ModelCode]
+    interactions: Sequence[Interaction]
+    terms: Sequence[Term]
+    second: SecondStage | None
+    intervals: Intervals | None
+    intercept: Floats
+    shift: float
+    scale: float
+    variances: Sequence[dict[str, Any]]
+    given: dict[str, str | None]
+    files: Sequence[tuple[int, str]] = ()
+
+    def score(self, frame: Eager) -> Scored:
+        X = self.matrix.read(frame)
+        part = self.base.predict(X) if self.base else np.zeros((len(self.intercept), len(X)))
+        located = [code.locate(frame) for code in self.codes]
+        cells = [cell for cell, _ in located]
+        factors = [code.factor[:, cell] for code, cell in zip(self.codes, cells, strict=True)]
+        located += [(interaction.locate(factors, X), None) for interaction in self.interactions]
+        readings = [term.read(0, *at) for term, at in zip(self.terms, located, strict=True)]
+        new = np.reshape([own.count == 0 for own in readings[: len(cells)]], (len(cells), len(X)))
+        refinement = self.second and self.second.predict(second_stage.features(X, part, readings), new)
+        return Scored(part, cells, readings, refinement, new)
+
+    def parts(self, frame: Eager) -> dict[str, Floats]:
+        """The margin by name, each of shape (n_outputs, n_rows), without exposure and offset."""
+        scored, parts = self.score(frame), dict[str, Any]()
+        roots = [term.value[0, :, :1] for term in self.terms]
+        for code, term, cell, reading in zip(self.codes, self.terms, scored.cells, scored.readings, strict=False):
+            nodes = code.tree.ancestry[:, cell % len(code.tree)].clip(0)
+            steps = np.diff(term.value[0][:, np.insert(nodes, 0, 0, axis=0)], axis=1)
+            names = [f"{code.column}: {level}" for level in code.level_names]
+            parts |= zip(names if names[1:] else [code.column], steps.swapaxes(0, 1), strict=True)
+            if code.embedder is not None:
+                parts[f"{code.column}: graph"] = reading.graph
+        first = len(self.codes)
+        for name, reading, root in zip(self.interaction_names, scored.readings[first:], roots[first:], strict=True):
+            parts[name] = parts.get(name, 0) + reading.part - root
+        if scored.refinement is not None:
+            parts["(second stage)"] = scored.refinement
+        baseline = self.intercept + sum(roots) + np.zeros_like(scored.predictors)
+        parts = {"(baseline)": baseline, "(predictors)": scored.predictors, **parts}
+        return {name: self.scale * part + self.shift * (name == "(baseline)") for name, part in parts.items()}
+
+    @property
+    def interaction_names(self) -> list[str]:
+        """One for each interaction; a twin has that of the one before it."""
+        names = []
+        for interaction in self.interactions:
+            code, partner = self.codes[interaction.code], interaction.partner
+            own = code.column
+            if interaction.level + 1 < len(code.tree.levels):
+                own += f": {code.level_names[interaction.level]}"
+            other = self.codes[partner].column if isinstance(partner, int) else self.matrix.columns[partner.column].name
+            names.append(f"{own} × {other}")
+        return names
+
+    def observed(self, frame: Eager) -> Self:
+        return replace(self, codes=[code.observed(frame) for code in self.codes])
+
+    def to_state(self) -> State:
+        plain = ("layout", "target", "matrix", "intervals")
+        return {
+            **vars(self),
+            **{name: (own := getattr(self, name)) and asdict(own) for name in plain},
+            "base": self.base and (asdict(self.base) if isinstance(self.base, Linear) else self.base.to_state()),
+            "codes": [code.to_state() for code in self.codes],
+            "interactions": list(map(asdict, self.interactions)),
+            "terms": list(map(vars, self.terms)),
+            "second": self.second and {"trees": self.second.trees.to_state(), "shares": self.second.shares},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        base, second = state["base"], state["second"]
+        restored = {
+            "layout": ColumnLayout(**state["layout"]),
+            "target": Target.from_state(state["target"]),
+            "matrix": Matrix([Column(**column) for column in state["matrix"]["columns"]]),
+            "intervals": state["intervals"] and Intervals(**state["intervals"]),
+            "base": base and (FoldTrees.from_state(base) if "booster" in base else Linear(**base)),
+            "codes": list(map(ModelCode.from_state, state["codes"])),
+            "interactions": list(map(_interaction, state["interactions"])),
+            "terms": [Term(**term) for term in state["terms"]],
+            "second": second and SecondStage(FoldTrees.from_state(second["trees"]), second["shares"]),
+            "files": [(size, digest) for size, digest in state["files"]],
+        }
+        return cls(**(state | restored))
+
+
+def _interaction(state: State) -> Interaction:
+    partner = state["partner"] if isinstance(state["partner"], int) else Halving(**state["partner"])
+    return Interaction(state["code"], state["level"], partner, Cross(**state["cross"]))
