@@ -5,12 +5,13 @@ integer array of shape (n_levels, n_rows), in which a level's label fixes those 
 """
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from hiergraph.blend.joint import JointFit, P
 from hiergraph.core.frames import Floats, Ints, sample_rows
@@ -107,6 +108,8 @@ class Search[Key]:
 
     def __init__(self, candidates: Mapping[Key, tuple[Ints, Ints]], rows: Ints) -> None:
         self.rows = rows = rows[sample_rows(len(rows), _TESTED_ROWS)]
+        # About one candidate passes by chance. Its variances then come out near zero.
+        self.threshold = -ndtri(min(P.get("z", 1.5) / max(len(candidates), 1), 0.3))
         self.cells = {
             key: [
                 pd.factorize(code[rows] * np.int64(labels.max() + 1) + labels[rows])[0].astype(np.int32)
@@ -114,6 +117,10 @@ class Search[Key]:
             ]
             for key, (code, factor) in candidates.items()
         }
+
+    def discard(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self.cells.pop(key, None)
 
     def best(self, fit: JointFit, most: int) -> Iterator[tuple[Key, float]]:
         """Up to ``most`` candidates and their scores. The caller fits each before the next comes.
@@ -128,8 +135,9 @@ class Search[Key]:
             residual *= fit.data.weight[self.rows]
             while heap and heap[0][1] < turn:
                 i = heapq.heappop(heap)[2]
-                score = max(clustering(cell, residual) for cell in self.cells[keys[i]])
-                if score > P.get("z", 1.5):
+                cells = self.cells.get(keys[i])
+                score = max(clustering(cell, residual) for cell in cells) if cells else -np.inf
+                if score > self.threshold:
                     heapq.heappush(heap, (-score, turn, i))
             if not heap:
                 return

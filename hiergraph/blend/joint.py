@@ -101,8 +101,8 @@ class JointFit:
 
     def __init__(self, data: Data, fold: Ints | None = None, n_folds: int = 0) -> None:
         fold = np.full(len(data.weight), -1) if fold is None else fold
-        self.data = data
-        self._set_folds(fold, n_folds)
+        self.data, self.fold, self.n_folds = data, fold, n_folds
+        self.weight = ((fold != np.arange(n_folds + 1)[:, None]) * data.weight)[:, None]
         self.intercept = data.intercept
         self.margin = np.tile(self.intercept + data.offset, (n_folds + 1, 1, 1))
         self.predictors_part = np.zeros_like(self.margin)
@@ -119,18 +119,6 @@ class JointFit:
         ratios = np.tile(ratios, (len(self.data.y), 1))
         self.terms.append(Effects(tree, node, ratios, self.n_folds + 1))
         return self.terms[-1]
-
-    def split_folds(self, part: Ints, n_parts: int) -> None:
-        """Split each fold by the rows' ``part``, and refit the effects; the trees stay as they are.
-
-        Held-out effects then rest on nearly as many rows as those that are served.
-        """
-        source = np.append(np.repeat(np.arange(self.n_folds), n_parts), self.n_folds)
-        self._set_folds(self.fold * n_parts + part, self.n_folds * n_parts)
-        self.margin, self.predictors_part = self.margin[source], self.predictors_part[source]
-        for term in self.terms:
-            term.value = term.value[source]
-        self.sweep(times=P.get("s3", 2))
 
     def held_out(self, values: Floats) -> Floats:
         """Shape (n_outputs, n_rows): each row's entry in the fit that leaves it out."""
@@ -152,7 +140,7 @@ class JointFit:
             self._learn_noise()
             for term in self.terms if terms is None else terms:
                 term.gather(*self.derivatives(self.margin))
-                term.learn_variances(self.noise * (P.get("vi", 1) if self.data.task.power is None else 1), steps=P.get("vs", 3))
+                term.learn_variances(self.noise, steps=P.get("vs", 2))
                 self.margin += term.step(self.share, self.limit)
 
     def set_predictors_part(self, part: Floats) -> None:
@@ -175,10 +163,6 @@ class JointFit:
             loss = self.held_out_loss()
             best, stalled = min(best, loss), 0 if loss < best * (1 - P.get("tol", 1e-4)) else stalled + 1
             tick()
-
-    def _set_folds(self, fold: Ints, n_folds: int) -> None:
-        self.fold, self.n_folds = fold, n_folds
-        self.weight = ((fold != np.arange(n_folds + 1)[:, None]) * self.data.weight)[:, None]
 
     def _learn_noise(self) -> None:
         task, weight = self.data.task, self.data.weight

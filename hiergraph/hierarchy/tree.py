@@ -27,7 +27,12 @@ class Level(NamedTuple):
 
     def add_to_parents(self, totals: Floats, messages: Floats) -> None:
         """Add one message per node to its parent's entry, along the last axis."""
-        totals[..., self.owners] += np.add.reduceat(messages, self.first_child, axis=-1)
+        if len(self.parent) > 500 and 4 * len(self.first_child) > len(self.parent):
+            # reduceat pays for each parent, and here they are nearly as many as their children.
+            for at in np.ndindex(messages.shape[:-1]):
+                np.add.at(totals[at], self.parent, messages[at].copy())
+        else:
+            totals[..., self.owners] += np.add.reduceat(messages, self.first_child, axis=-1)
 
 
 class Tree:

@@ -10,14 +10,14 @@ from hiergraph.blend.boosting import Boosting, FoldTrees
 from hiergraph.blend.interactions import Cross, Halving, Search
 from hiergraph.blend.joint import Data, JointFit, P
 from hiergraph.core.folds import at_random, from_hash
-from hiergraph.core.frames import Ints
+from hiergraph.core.frames import Ints, sample_rows
 
 _TREES = {
     **{"max_depth": P.get("d1", 5), "eta": P.get("eta", 0.1), "min_child_weight": P.get("mc", 20), "reg_lambda": P.get("lam", 10)},
     **{"subsample": 0.8, "colsample_bynode": 0.8, "max_bin": P.get("bin", 128)},
 }
 _MOST_PARTNERS = 12
-_SEARCHES, _PER_SEARCH = P.get("rounds", 3), P.get("per", 3)
+_SEARCHES, _PER_SEARCH = P.get("rounds", 3), P.get("per", 5)
 # An interaction with a score above this gets a twin with shifted cuts, which smooths its steps.
 _STRONG = P.get("tw", 15)
 # This share of the codes goes whole into one fold, unless a code has more of the rows than that.
@@ -91,7 +91,10 @@ def fit_trees(
         for (code, level, other), score in search.best(fit, _PER_SEARCH):
             twins = [partner := partners[other]]
             if other < n_predictors and partner.depth > 2 and score > _STRONG:
-                twins.append(replace(partner, shift=1 / 3))
+                twins += [replace(partner, shift=s) for s in P.get("sh", [1 / 3])]
+            if other < n_predictors:
+                covered = [j for j in range(n_predictors) if _covers(factors[other], factors[j])]
+                search.discard((code, level, j) for j in covered)
             for twin in twins:
                 factor = twin.factor(X) if other < n_predictors else factors[other]
                 cross, tree, node = Cross.build(codes[code][level], factor)
@@ -106,3 +109,11 @@ def fit_trees(
         if trees:
             fit.boost(trees, trees.rounds + 100, 1, tick)
     return trees and trees.fitted(), interactions
+
+
+def _covers(factor: Ints, other: Ints) -> bool:
+    """Whether ``other`` nearly follows from ``factor``, as a yearly figure does from the year."""
+    rows = sample_rows(factor.shape[1], 20_000)
+    own = factor[-1, rows].astype(np.int64)
+    pairs = own * (other.max() + 1) + other[-1, rows]
+    return len(np.unique(pairs)) <= 1.5 * len(np.unique(own)) and len(factor) >= len(other)

@@ -69,8 +69,6 @@ def fit(
         base, interactions = first_stage.fit_trees(
             joint, X, categorical, np.flatnonzero(hidden == 0), seed, partial(tick, "Trees and effects")
         )
-        if P.get("sp", 3) > 1:
-            joint.split_folds(first_stage.deal(data, whole, hashes, P.get("sp", 3), rng), P.get("sp", 3))
     terms, held_out = _held_out(joint, codes, whole, rng)
     tables = [ModelCode.of(code, joint, effects, response) for code, effects in zip(codes, joint.terms, strict=False)]
     variances = list(_variances(joint, tables, response.target.classes))

@@ -13,7 +13,7 @@ from hiergraph.models.terms import Reading
 
 N_FOLDS = P.get("f2", 3)
 _TREES = {
-    **{"max_depth": P.get("d2", 5), "eta": P.get("eta2", 0.05), "min_child_weight": P.get("mc2", 40), "reg_lambda": P.get("lam2", 20)},
+    **{"max_depth": P.get("d2", 5), "eta": P.get("eta2", 0.08), "min_child_weight": P.get("mc2", 40), "reg_lambda": P.get("lam2", 20)},
     **{"subsample": 0.7, "colsample_bynode": P.get("cs2", 0.5), "max_bin": P.get("bin2", 64)},
 }
 _MOST_ROUNDS, _PATIENCE, _TURN = P.get("r2", 300), 15, 5

@@ -47,6 +47,7 @@ class Term:
     value: Floats
     variance: Floats
     count: Floats
+    raw: Floats
     top: Floats | None = None
     rest: Floats | None = None
     slopes: Floats | None = None
@@ -57,8 +58,13 @@ class Term:
         # A held-out row counts the other rows of all folds, as a new row does.
         count[:-1] = np.where(count[:-1] > 0, count[-1] - 1, 0)
         variance = effects.variance.mean(axis=1, keepdims=True)
+        y = fit.data.y - np.average(fit.data.y, axis=1, weights=fit.data.weight)[:, None]
+        raw = tree.roll_up(effects.sums(fit.weight * y)) / (tree.roll_up(effects.sums(fit.weight)) + P.get("rp", 1))
+        if P.get("raw", 1) == 2:
+            raw = tree.roll_up(effects.total) / (tree.roll_up(effects.weight) + 0.1)
         if not is_code:
-            return cls(effects.value, variance, count * (tree.depth == len(tree.levels)))
+            leaf = tree.depth == len(tree.levels)
+            return cls(effects.value, variance, count * leaf, raw * leaf)
         unknown = variance + tree.below(effects.ratios.mean(axis=0))
         top = rest = slopes = None
         if len(tree.levels) > 1:
@@ -75,7 +81,7 @@ class Term:
             )
             rest += effects.value - plain
         cells = np.concatenate([variance, unknown], axis=-1), np.concatenate([count, 0 * count], axis=-1)
-        return cls(effects.value, *cells, top, rest, slopes)
+        return cls(effects.value, *cells, np.concatenate([raw, 0 * raw], axis=-1), top, rest, slopes)
 
     def on_all_rows(self) -> Self:
         tables = (getattr(self, field.name) for field in fields(self))
@@ -89,6 +95,8 @@ class Term:
         features = [part - _at(self.value, fit, 0 * node), count]
         if self.variance.shape[-1] > self.value.shape[-1]:
             features.append(variance)
+        if P.get("raw", 1):
+            features.append(_at(self.raw, fit, cell))
         if self.top is not None:
             features.append(_at(self.top, fit, node))
         if vectors is not None and self.rest is not None and self.slopes is not None:
