@@ -15,9 +15,9 @@ from hiergraph.cli.options import (
     Encoding,
     File,
     Seed,
-    check_outputs,
     split_names,
 )
+from hiergraph.core.outputs import check_outputs
 lazy from hiergraph.forecast.forecaster import Forecaster
 lazy from hiergraph.jobs.forecasting import PanelFile, forecast_file
 lazy from hiergraph.series.calendar import CalendarEncoder

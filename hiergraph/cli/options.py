@@ -1,13 +1,10 @@
-"""Options that several commands share, and the meaning of ``--code COLUMN:spec``."""
+"""Options that several commands share."""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-from hiergraph.core.outputs import check_outputs as check_outputs
-lazy from hiergraph.io.code_spec import CodeSpec
 
 CODE_HELP = """A column of codes and its hierarchy, as one of:
 
@@ -51,11 +48,6 @@ Decimal = Annotated[
 _ENCODING = typer.Option("--encoding", help="Such as utf-8, cp1252 or utf-16.")
 Encoding = Annotated[str, _ENCODING]
 OptionalEncoding = Annotated[str | None, _ENCODING]
-
-
-def parse_code(option: str, columns: Iterable[str]) -> CodeSpec:
-    """The column and hierarchy that a ``--code`` option names among a file's ``columns``."""
-    return CodeSpec.parse(option, columns)
 
 
 def split_names(options: Iterable[str] | None) -> list[str] | None:

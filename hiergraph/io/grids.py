@@ -12,6 +12,7 @@ from hiergraph.io.cells import identifier, literal, trimmed
 HEADER_WITHIN = 50
 TOTAL = "(grand )?totals?:?"
 _TOTAL_WITHIN = 10
+_FENCE = r"`{3,} ?\w*"
 
 
 def filled_rows(grid: Relation) -> Relation:
@@ -32,6 +33,10 @@ def under_header(grid: Relation, file: Path) -> Relation:
     if not top:
         raise ValueError(f"{str(file)!r} is empty.")
     header = header_row(top)
+    if any(re.fullmatch(_FENCE, "".join(row)) for row in top[: header + 1]):
+        raise ValueError(
+            f"{str(file)!r} is wrapped in a Markdown fence. Remove its first and last ``` lines."
+        )
     return named(grid.limit(2**62, offset=header + 1), top[header])
 
 

@@ -46,9 +46,53 @@ def _read_config(path: Path) -> Settings:
             _check_type(f"each of {key}", item, _ITEM_TYPES[key])
     if settings.get("loader", "sba") != "sba":
         raise ValueError(f"The only loader is 'sba', not {settings['loader']!r}. Remove that line.")
+    if "published" in settings:
+        _check_published(settings["published"])
     if "titles" in settings:
         settings["titles"] = path.parent / settings["titles"]
     return settings
+
+
+def _check_published(published: Settings) -> None:
+    _check_keys("published", published, source=str, rows=int, pr_auc=dict, findings=list)
+    for model, methods in published["pr_auc"].items():
+        _check_type(f"published.pr_auc.{model}", methods, dict)
+        for method, pair in methods.items():
+            if not (isinstance(pair, list) and len(pair) == 2 and all(map(_is_number, pair))):
+                raise ValueError(
+                    f"In the config, {method!r} in published.pr_auc.{model} must be two numbers, "
+                    f"as in [0.38, 0.36] for seen and unseen codes, not {pair!r}."
+                )
+    _check_type("published.silhouettes", silhouettes := published.get("silhouettes", {}), dict)
+    if not all(map(_is_number, silhouettes.values())):
+        raise ValueError(f"In the config, published.silhouettes must be numbers: {silhouettes}.")
+    for claim in published["findings"]:
+        _check_type("each of published.findings", claim, dict)
+        claim = {"model": "xgboost"} | claim
+        _check_keys(
+            "published.findings", claim, says=str, higher=str, lower=str, split=str, model=str
+        )
+        figures = published["pr_auc"].get(claim["model"], {})
+        if claim["split"] not in ("seen", "unseen") or {claim["higher"], claim["lower"]} - set(
+            figures
+        ):
+            raise ValueError(
+                f"In the config, the finding {claim['says']!r} must compare two methods of "
+                f"published.pr_auc.{claim['model']}, on the split 'seen' or 'unseen'."
+            )
+
+
+def _check_keys(subject: str, table: Settings, **kinds: type) -> None:
+    for key, kind in kinds.items():
+        if key not in table:
+            raise ValueError(
+                f"In the config, {subject} has no {key}. Add it, as {_IN_WORDS[kind]}."
+            )
+        _check_type(f"{subject}.{key}", table[key], kind)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)
 
 
 def _check_type(subject: str, value: Any, kind: type) -> None:

@@ -59,6 +59,7 @@ class PanelFile(NamedTuple):
         static += ids if len(ids) > 1 else []
 
         def read(table: TableFile, names: list[str], text: list[str]) -> pd.DataFrame:
+            table.refuse_nested(names)
             text = [name for name in text if name in names] + [time] * bool(date_format)
             rows = table.read(text, names).rename(columns={table.column(n): n for n in names})
             if date_format or timezone:
