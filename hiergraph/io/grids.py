@@ -33,7 +33,7 @@ def under_header(grid: Relation, file: Path) -> Relation:
     if not top:
         raise ValueError(f"{str(file)!r} is empty.")
     header = header_row(top)
-    if any(re.fullmatch(_FENCE, "".join(row)) for row in top[: header + 1]):
+    if any(re.fullmatch(_FENCE, "".join(row)) for row in top[: header + 2]):
         raise ValueError(
             f"{str(file)!r} is wrapped in a Markdown fence. Remove its first and last ``` lines."
         )

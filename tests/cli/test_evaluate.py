@@ -128,3 +128,21 @@ def test_the_example_scripts_run(script, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script])
     runpy.run_path(str(ROOT / "scripts" / f"{script}.py"))
     assert "simulated" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        ("rows = 688081", "", "published has no rows"),
+        ("rows = 688081", 'rows = "many"', "published.rows must be a whole number"),
+        ("[0.349, 0.351]", "0.349", "must be two numbers"),
+        ("-0.14", '"low"', "silhouettes must be numbers"),
+        ('lower = "no code"', "", "published.findings has no lower"),
+        ('lower = "no code"', 'lower = "none"', "must compare two methods"),
+    ],
+)
+def test_a_malformed_published_table_is_one_line(run, right, wrong, cause):
+    config = (ROOT / "configs" / "sba.toml").read_text(encoding="utf-8")
+    Path("c.toml").write_text(config.replace(right, wrong), encoding="utf-8")
+    status, _, error = run("evaluate", "loans.csv", "--config", "c.toml")
+    assert (status, error.count("\n")) == (1, 1) and cause in error

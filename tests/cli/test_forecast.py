@@ -135,3 +135,11 @@ def test_failure_names_the_cause_and_leaves_earlier_output(
     assert message in notes.splitlines()[-1]
     assert (tmp_path / "out.csv").read_text() == "earlier"
     assert len(list(tmp_path.iterdir())) == 3
+
+
+@pytest.mark.parametrize("option", ["id", "time", "target", "code", "static", "past"])
+def test_a_column_of_lists_is_one_line(sales, run, option):
+    rows = pd.DataFrame({"ds": range(30), "y": 1.0, "tags": [[1, 2]] * 30})
+    rows.to_parquet("lists.parquet")
+    status, _, error = run("lists.parquet", f"--{option}", "tags")
+    assert (status, error.count("\n")) == (1, 1) and "'tags' holds lists" in error

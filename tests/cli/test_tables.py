@@ -146,3 +146,11 @@ def test_times_with_a_zone_go_into_a_workbook_as_text(run):
     ROWS.assign(at=pd.Timestamp("2024-01-31 12:00", tz="UTC")).to_parquet("t.parquet")
     assert run(FIT.format("t.parquet").replace("f.csv", "f.xlsx"))[0] == 0
     assert pd.Timestamp(pd.read_excel("f.xlsx")["at"][0]) == pd.Timestamp("2024-01-31 12:00Z")
+
+
+@pytest.mark.parametrize("opening", ["```\n", "```csv\n", "Here is the table:\n\n```csv\n"])
+@pytest.mark.parametrize("table", [TEXT, "code\na\nb\n"], ids=["wide", "one column"])
+def test_a_table_in_a_markdown_fence_is_refused(run, opening, table):
+    Path("t.csv").write_text(f"{opening}{table}```\n")
+    with pytest.raises(ValueError, match="Markdown fence"):
+        read_table("t.csv")
