@@ -1,7 +1,7 @@
-"""``hiergraph fit``, ``apply`` and ``sql``: an encoder from a file, and into production."""
+"""``hiergraph fit``, ``apply`` and ``sql``: from a file to an encoder or a model in use."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,11 +10,11 @@ from hiergraph.cli.console import note, say
 from hiergraph.core.outputs import check_outputs
 lazy from hiergraph import BlendEncoder, GraphEmbedder
 lazy from hiergraph.core.frames import examples
-lazy from hiergraph.io.code_spec import CodeSpec
 lazy from hiergraph.io.reading import TableFile
 lazy from hiergraph.io.writing import write_table
-lazy from hiergraph.jobs.applying import apply_file, load_encoder
-lazy from hiergraph.jobs.fitting import fit_file
+lazy from hiergraph.jobs.applying import apply_file, load_fitted
+lazy from hiergraph.jobs.fitting import Training, fit_encoder, fit_model
+lazy from hiergraph.jobs.scoring import score_file
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 
@@ -23,16 +23,32 @@ def fit(
     file: options.File,
     target: Annotated[str, typer.Option(help="The column to predict.")],
     code: options.Codes,
-    out: Annotated[Path, typer.Option(help="The encoder file to write.")],
+    out: Annotated[Path, typer.Option(help="The encoder or model file to write.")],
+    model: Annotated[
+        bool, typer.Option("--model", help="Fit a model that predicts, in place of an encoder.")
+    ] = False,
+    base: Annotated[str | None, typer.Option(help="A model's: trees (default) or linear.")] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="A model's positive class, of two.")
+    ] = None,
     features: Annotated[
         Path | None, typer.Option(help="Also write these rows, with cross-fitted values.")
     ] = None,
     predictors: options.Predictors = None,
     exclude: options.Exclude = None,
-    task: options.Task = None,
-    blend: Annotated[str, typer.Option(help="bayes, sigmoid or m-estimate.")] = "bayes",
+    task: Annotated[
+        str,
+        typer.Option(
+            help="auto, binary, multiclass, regression, count; with --model, gamma or tweedie."
+        ),
+    ] = "auto",
+    blend: Annotated[
+        str | None, typer.Option(help="bayes (default), sigmoid or m-estimate.")
+    ] = None,
     graph: Annotated[bool, typer.Option("--graph", help="Add graph vectors to the prior.")] = False,
-    output: Annotated[str, typer.Option(help="value, or effect for use as an offset.")] = "value",
+    output: Annotated[
+        str | None, typer.Option(help="value (default), or effect for use as an offset.")
+    ] = None,
     extras: Annotated[
         list[str] | None, typer.Option(help="More columns: se, count, level, ancestors.")
     ] = None,
@@ -44,23 +60,16 @@ def fit(
     decimal: options.Decimal = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Fit an encoder on a file, or a folder of files, and save it.
+    """Fit an encoder or a model on a file, or a folder of files, and save it.
 
-    With no predictors to net out, the files may be larger than memory.
+    For an encoder with no predictors to net out, the files may be larger than memory.
     """
+    if model:
+        reason = "is for an encoder. Remove it, or remove --model."
+        _refuse(reason, blend=blend, output=output, extras=extras, features=features)
+    else:
+        _refuse("is for a model. Remove it, or add --model.", base=base, positive=positive)
     check_outputs([file], [out, features])
-    having = [*map(CodeSpec.column_in, code), target]
-    source = TableFile(file, decimal=decimal, encoding=encoding, having=having)
-    specs = [CodeSpec.parse(option, source.columns) for option in code]
-    encoder = BlendEncoder(
-        {spec.column: spec.hierarchy for spec in specs},
-        blend=blend,
-        task=task or "auto",
-        embedder=GraphEmbedder(random_state=seed) if graph else None,
-        output=output,
-        extras=options.split_names(extras) or (),
-        random_state=seed,
-    )
     roles = {
         "y": target,
         "sample_weight": weight,
@@ -68,23 +77,38 @@ def fit(
         "offset": offset,
         "groups": groups,
     }
-    notes = fit_file(
-        encoder,
-        source,
-        specs,
-        {role: name for role, name in roles.items() if name is not None},
-        out,
-        predictors=options.split_predictors(predictors),
-        exclude=options.split_names(exclude) or (),
-        features=features,
+    training = Training.open(
+        file,
+        code,
+        _given(**roles),
+        options.split_predictors(predictors),
+        options.split_names(exclude) or (),
+        decimal=decimal,
+        encoding=encoding,
     )
+    embedder = GraphEmbedder(random_state=seed) if graph else None
+    params = _given(
+        task=task,
+        embedder=embedder,
+        random_state=seed,
+        base=base,
+        blend=blend,
+        output=output,
+        extras=options.split_names(extras),
+    )
+    fitted: Any
+    if model:
+        fitted, notes = fit_model(training, out, positive=positive, **params)
+    else:
+        fitted = BlendEncoder(training.codes, **params)
+        notes = fit_encoder(fitted, training, out, features)
     for line in notes:
         note(line)
-    if encoder.task_ == "binary" and encoder.classes_ is not None:
-        note(f"The positive class is {encoder.classes_[-1]}.")
-    elif encoder.classes_ is not None:
-        note(f"The classes are {examples(encoder.classes_)}.")
-    say(f"Wrote {out}{f' and {features}' if features else ''}, for a {encoder.task_} target.")
+    if fitted.task_ == "binary":
+        note(f"The positive class is {fitted.positive_ if model else fitted.classes_[-1]}.")
+    elif fitted.task_ == "multiclass":
+        note(f"The classes are {examples(fitted.classes_)}.")
+    say(f"Wrote {out}{f' and {features}' if features else ''}, for a {fitted.task_} target.")
 
 
 def apply(
@@ -94,14 +118,33 @@ def apply(
     observe: Annotated[
         bool, typer.Option("--observe", help="First let these rows describe their new codes.")
     ] = False,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Of two classes, whose probability to write."),
+    ] = None,
+    interval: Annotated[
+        float | None, typer.Option(help="Add bounds that hold a number with this chance, as 0.9.")
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the parts of each of a model's predictions.")
+    ] = False,
     decimal: options.Decimal = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Encode another file. The other columns and the order of the rows stay as they are."""
+    """Encode another file, or add a model's predictions to it.
+
+    The other columns and the order of the rows stay as they are.
+    """
     check_outputs([model, file], [out])
-    encoder = load_encoder(model)
-    source = TableFile(file, decimal=decimal, encoding=encoding, having=encoder.code_columns_)
-    apply_file(encoder, source, out, observe)
+    fitted = load_fitted(model)
+    source = TableFile(file, decimal=decimal, encoding=encoding, having=fitted.code_columns_)
+    asked = _given(positive=positive, interval=interval, explain=explain or None)
+    if isinstance(fitted, BlendEncoder):
+        _refuse(f"is for a model, and {str(model)!r} is an encoder. Fit with --model.", **asked)
+        apply_file(fitted, source, out, observe)
+    else:
+        for line in score_file(fitted, source, out, observe=observe, **asked):
+            note(line)
     say(f"Wrote {out}.")
 
 
@@ -116,10 +159,24 @@ def sql(
 ) -> None:
     """Print an encoder as one SQL query."""
     check_outputs([model], [lookup])
-    encoder = load_encoder(model)
+    if not isinstance(encoder := load_fitted(model), BlendEncoder):
+        raise ValueError(
+            f"{str(model)!r} is a model, and only an encoder can be written as SQL. Score a file "
+            "with `hiergraph apply`, or fit without --model."
+        )
     name = lookup.stem if lookup else None
     query = encoder.to_sql(table, dialect, lookup=name)
     if lookup:
         write_table(encoder.lookup_table(), lookup)
         say(f"Wrote {lookup}. Load it as the table {name}, with code_key as text.")
     print(query)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _refuse(reason: str, **values: Any) -> None:
+    """Raise if one of these options was given."""
+    if names := list(_given(**values)):
+        raise ValueError(f"--{names[0]} {reason}")

@@ -1,7 +1,7 @@
 """Decide which columns of text hold numbers or dates, and write the SQL that converts them."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 
@@ -39,16 +39,26 @@ def trimmed(name: str) -> str:
 
 
 def find_formats(
-    cells: Mapping[str, pd.Series], decimal: str | None, strict: bool
+    cells: Mapping[str, pd.Series],
+    decimal: str | None,
+    strict: bool,
+    numbers: Collection[str] | None = None,
 ) -> dict[str, str]:
     """The format of each column that holds numbers or dates: ".", "," or "date".
 
     ``cells`` holds each column's distinct texts. A column such as ``1,234`` fits both decimal
     marks and follows the others. If they are silent it takes the point, or raises if ``strict``.
+    If some columns are known to be ``numbers``, each of those gets a mark, and no other a format.
     """
     kinds = [kind for kind in _PATTERNS if decimal is None or kind in (decimal, "date")]
-    fits = {name: _formats_that_fit(name, texts, kinds) for name, texts in cells.items()}
+    fits = {
+        name: _formats_that_fit(name, texts, kinds, numbers is None)
+        for name, texts in cells.items()
+    }
     marks = {found[0] for found in fits.values() if found in (["."], [","])}
+    if numbers is not None:
+        either = [kind for kind in kinds if kind != "date"]
+        fits = {name: [kind for kind in fits[name] if kind in either] or either for name in numbers}
     formats = {}
     for name, found in fits.items():
         if len(found) == 1:
@@ -64,14 +74,15 @@ def find_formats(
     return formats
 
 
-def _formats_that_fit(name: str, texts: pd.Series, kinds: list[str]) -> list[str]:
+def _formats_that_fit(name: str, texts: pd.Series, kinds: list[str], warn: bool) -> list[str]:
     texts = texts[~texts.str.lower().isin(MISSING)]
     if texts.empty:
         return []
     matches = {kind: texts.str.fullmatch(_PATTERNS[kind]) for kind in kinds}
     found = [kind for kind in kinds if matches[kind].all()]
     strays = texts[~max(matches.values(), key=pd.Series.sum)]
-    if not found and len(strays) <= len(texts) / 4 and not strays.str.match(r"\d+$").any():
+    few = len(strays) <= len(texts) / 4
+    if warn and not found and few and not strays.str.match(r"\d+$").any():
         warnings.warn(
             f"Column {name!r} is read as text because of {strays.head(3).tolist()}. "
             "If it is meant to hold numbers or dates, correct or empty those cells.",
@@ -113,7 +124,10 @@ def conversion(name: str, kind: str) -> str:
     """SQL that converts a column of the given format, and fails on a cell that does not fit."""
     cell = trimmed(name)
     if kind == "date":
-        value = f"try_cast({cell} AS TIMESTAMP)"
+        # DuckDB would take 01/02/24 for a day in the year 1.
+        value = (
+            rf"CASE WHEN regexp_matches({cell}, '^\d{{4}}') THEN try_cast({cell} AS TIMESTAMP) END"
+        )
     else:
         noise = ("," if kind == "." else ".") + "'" + _SPACES + _CURRENCIES
         value = f"translate({cell}, {literal(kind + '−' + noise + '%')}, '.-')"
@@ -128,3 +142,16 @@ def conversion(name: str, kind: str) -> str:
         f"coalesce({value}, CASE WHEN lower({cell}) NOT IN {MISSING} "
         f"THEN error({holds} || {cell} || '''. Correct or empty that cell.') END)"
     )
+
+
+def number_or_flag(name: str, mark: str) -> str:
+    """As :func:`conversion` for numbers, where true and false are 1 and 0."""
+    flag = f"CASE lower({trimmed(name)}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
+    return f"coalesce(CAST({flag} AS DOUBLE), {conversion(name, mark)})"
+
+
+def flag_as_label(name: str, labels: Collection[str]) -> str:
+    """SQL for a column of booleans as text, spelt as in ``labels``: True, TRUE or true."""
+    spelt = {label.lower(): label for label in labels}
+    yes, no = (literal(spelt.get(word, word)) for word in ("true", "false"))
+    return f"CASE {identifier(name)} WHEN true THEN {yes} WHEN false THEN {no} END"

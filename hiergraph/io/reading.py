@@ -1,7 +1,7 @@
 """The one reader of CSV files, Parquet files and workbooks."""
 
 import glob
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
@@ -19,7 +19,9 @@ from hiergraph.io.cells import (
     code_repair,
     conversion,
     find_formats,
+    flag_as_label,
     identifier,
+    number_or_flag,
     trimmed,
     whole_numbers,
 )
@@ -98,6 +100,7 @@ class TableFile:
             if not self.stored.limit(1).fetchall():
                 raise ValueError(f"{str(self.path)!r} has a header but no rows.")
         self.columns: list[str] = self.stored.columns
+        self._types = dict(zip(self.columns, (kind.id for kind in self.stored.types), strict=True))
 
     @cached_property
     def n_rows(self) -> int:
@@ -110,9 +113,8 @@ class TableFile:
 
     def refuse_nested(self, names: Iterable[str]) -> None:
         """Raise if one of these columns holds lists or records, as Parquet's may."""
-        types = dict(zip(self.columns, self.stored.types, strict=True))
         for name in map(self.column, names):
-            if types[name].id in ("list", "array", "struct", "map"):
+            if self._types[name] in ("list", "array", "struct", "map"):
                 raise ValueError(
                     f"Column {name!r} holds lists or records. Name one with single values."
                 )
@@ -131,20 +133,55 @@ class TableFile:
             first = self.stored.limit(_TYPING_ROWS).to_arrow_table()
             return select(self.stored, self._conversions(first, text))
 
-    def with_codes(self, codes: Iterable[str], *, sheet_types: bool = False) -> Relation:
-        """``stored``, with the text of ``codes`` as ``typed`` reads it.
+    def rows_with(self, sql: Mapping[str, str], *, sheet_types: bool = False) -> Relation:
+        """``stored``, with the columns in ``sql`` in place of its own or after them.
 
         With ``sheet_types``, a workbook's other columns of numbers, dates and booleans are such.
         """
-        sql = {name: identifier(name) for name in self.columns}
+        own = {name: identifier(name) for name in self.columns}
         for name in self._sheet_types if sheet_types else ():
-            sql[name] = f"CAST({identifier(name)} AS {self._sheet_types[name]})"
-        for name in codes:
-            sql[name] = identifier(name)
-            if not self.is_parquet:
-                texts = _distinct(self.stored.limit(_TYPING_ROWS), name)
-                sql[name] = code_repair(name, texts) or sql[name]
-        return select(self.stored, sql)
+            own[name] = f"CAST({identifier(name)} AS {self._sheet_types[name]})"
+        return select(self.stored, {**own, **sql})
+
+    def as_codes(self, names: Iterable[str]) -> dict[str, str]:
+        """SQL for columns of codes, with their text as ``typed`` reads it."""
+        sql = {name: identifier(name) for name in names}
+        for name in () if self.is_parquet else sql:
+            texts = _distinct(self.stored.limit(_TYPING_ROWS), name)
+            sql[name] = code_repair(name, texts) or sql[name]
+        return sql
+
+    def as_labels(self, labels: Mapping[str, Collection[str]]) -> dict[str, str]:
+        """SQL for columns known to hold these ``labels``, however much they look like numbers."""
+        return {
+            name: flag_as_label(name, known) if self._types[name] == "boolean" else identifier(name)
+            for name, known in labels.items()
+        }
+
+    def as_dates(self, names: Iterable[str]) -> dict[str, str]:
+        """SQL for columns known to hold dates. A cell that is none is an error when reached."""
+        return {
+            name: identifier(name)
+            if self._types[name].startswith(("date", "time", "interval"))
+            else conversion(name, "date")
+            for name in names
+        }
+
+    def as_numbers(self, names: Collection[str], text: Collection[str]) -> dict[str, str]:
+        """SQL for columns known to hold numbers. A cell that is none is an error when reached.
+
+        All columns but those of ``text`` have a say in the decimal mark.
+        """
+        sql = {name: f"CAST({identifier(name)} AS DOUBLE)" for name in names}
+        texts = [name for name, kind in self._types.items() if kind == "varchar"]
+        if written := [name for name in names if name in texts]:
+            first = self.connection.from_arrow(self.stored.limit(_TYPING_ROWS).to_arrow_table())
+            cells = {
+                name: _distinct(first, name) for name in texts if name in sql or name not in text
+            }
+            marks = find_formats(cells, self.decimal, self._semicolons, written)
+            sql |= {name: number_or_flag(name, mark) for name, mark in marks.items()}
+        return sql
 
     def read(self, text: Iterable[str] = (), columns: Iterable[str] | None = None) -> pd.DataFrame:
         """The table, or some ``columns``, in memory. Types are judged on all rows."""

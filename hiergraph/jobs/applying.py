@@ -1,7 +1,8 @@
-"""Encode a file with a fitted encoder."""
+"""Open what ``fit`` saved, and encode a file with an encoder."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import narwhals as nw
@@ -12,23 +13,24 @@ from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.io.reading import TableFile
 from hiergraph.jobs.streaming import write_mapped
 from hiergraph.loading import load
+from hiergraph.models.base import BlendModel
 
 
-def load_encoder(path: Path) -> BlendEncoder:
-    if not isinstance(encoder := load(path), BlendEncoder):
-        raise ValueError(f"{str(path)!r} holds a {type(encoder).__name__}, not an encoder.")
-    return encoder
+def load_fitted(path: Path) -> BlendEncoder | BlendModel:
+    if not isinstance(fitted := load(path), BlendEncoder | BlendModel):
+        raise ValueError(
+            f"{str(path)!r} holds a {type(fitted).__name__}, not an encoder or a model."
+        )
+    return fitted
 
 
 def apply_file(encoder: BlendEncoder, source: TableFile, out: Path, observe: bool) -> None:
     """Write ``source`` with its codes encoded, after they ``observe`` its rows if asked."""
-    sizes = {size for size, _ in encoder.files_}
-    for file in source.files:
-        if file.stat().st_size in sizes and fingerprint(file) in encoder.files_:
-            raise ValueError(
-                f"The encoder was fitted on {file.name!r}, so each value would hold its row's own "
-                "target: a leak. Get the training rows' values from `hiergraph fit --features OUT`."
-            )
+    if file := training_file(source, encoder.files_):
+        raise ValueError(
+            f"The encoder was fitted on {file.name!r}, so each value would hold its row's own "
+            "target: a leak. Get the training rows' values from `hiergraph fit --features OUT`."
+        )
     with source.plain_errors():
         if observe:
             codes = encoder.code_columns_
@@ -55,17 +57,30 @@ def write_encoded(
         for column in source.columns
         for name in (outputs.get(codes[column], []) if column in codes else [column])
     ]
-    if repeated := [name for name in order if order.count(name) > 1]:
-        raise ValueError(
-            f"The output would have the column {repeated[0]!r} twice. Rename it in the file."
-        )
+    check_distinct(order)
 
     def encoded(batch: pa.Table, start: int) -> pa.Table:
         new = encode(batch.select(list(codes)).rename_columns(codes), start)
         return pa.table({name: new[name] if name in new else batch[name] for name in order})
 
-    rows = source.with_codes(codes, sheet_types=out.suffix.lower() == ".xlsx")
+    rows = source.rows_with(source.as_codes(codes), sheet_types=out.suffix.lower() == ".xlsx")
     write_mapped(rows, encoded, out)
+
+
+def check_distinct(columns: Collection[str]) -> None:
+    """Refuse output columns of one name. The writer does not tell names apart by case."""
+    counts = Counter(name.lower() for name in columns)
+    if repeated := [name for name in columns if counts[name.lower()] > 1]:
+        raise ValueError(
+            f"The output would have the column {repeated[0]!r} twice. Rename it in the file."
+        )
+
+
+def training_file(source: TableFile, trained: Collection[tuple[int, str]]) -> Path | None:
+    """The first of the source's files whose fingerprint is among those ``trained`` on."""
+    sizes = {size for size, _ in trained}
+    alike = (file for file in source.files if file.stat().st_size in sizes)
+    return next((file for file in alike if fingerprint(file) in trained), None)
 
 
 def fingerprint(file: Path) -> tuple[int, str]:

@@ -1,19 +1,22 @@
-"""Fit an encoder on a file, or a folder of files."""
+"""Fit an encoder or a model on a file, or a folder of files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hiergraph.core.checks import check_choice
 from hiergraph.core.frames import Floats
 from hiergraph.core.outputs import staged_file
 from hiergraph.core.response import read_response
 from hiergraph.core.target import check_labels
+from hiergraph.core.tasks import ENCODER_TASKS, TASKS
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.io.cells import literal, trimmed
@@ -21,68 +24,139 @@ from hiergraph.io.code_spec import CodeSpec
 from hiergraph.io.reading import TableFile
 from hiergraph.jobs import large_fit
 from hiergraph.jobs.applying import fingerprint, write_encoded
-from hiergraph.predictors.screen import Choice, choose_predictors
+from hiergraph.jobs.labels import positive_label
+from hiergraph.models.estimators import BlendClassifier, BlendRegressor
+from hiergraph.predictors.screen import Choice, Reason, choose_predictors
 
 # Up to this many rows, reading a file whole is quick, and lets every cell decide the types.
 STREAM_ABOVE = 1_000_000
 MOST_CELLS = 200_000_000
 _SCREENING_ROWS = 100_000
+# A model's trees can use these, which would only blur an encoder's values.
+_KEPT_BY_MODELS = (Reason.ANCESTOR, Reason.MANY)
 
 
-def fit_file(
-    encoder: BlendEncoder,
-    source: TableFile,
-    specs: Sequence[CodeSpec],
-    roles: Mapping[str, str],
-    out: Path,
-    *,
-    predictors: Sequence[str] | None = None,
-    exclude: Sequence[str] = (),
-    features: Path | None = None,
+@dataclass(frozen=True)
+class Training:
+    """A training file, and what its columns are for.
+
+    ``roles`` names the columns for ``y`` and the other arguments of ``fit``. ``predictors`` is None
+    where the screen is to choose them.
+    """
+
+    source: TableFile
+    specs: Sequence[CodeSpec]
+    roles: dict[str, Any]
+    predictors: Sequence[str] | None
+    exclude: Sequence[str]
+
+    @classmethod
+    def open(
+        cls,
+        file: Path,
+        codes: Sequence[str],
+        roles: Mapping[str, str],
+        predictors: Sequence[str] | None,
+        exclude: Sequence[str],
+        **file_options: Any,
+    ) -> Self:
+        """Find the columns, whose names may differ from the file's by case, and check them."""
+        having = [*map(CodeSpec.column_in, codes), roles["y"]]
+        source = TableFile(file, having=having, **file_options)
+        specs = [CodeSpec.parse(code, source.columns) for code in codes]
+        found = {role: source.column(name) for role, name in roles.items()}
+        source.refuse_nested([*found.values(), *(predictors or ())])
+        with source.plain_errors():
+            _check_columns(source, specs, found["y"])
+        return cls(source, specs, found, predictors, exclude)
+
+    @property
+    def codes(self) -> dict[str, Hierarchy | None]:
+        return {spec.column: spec.hierarchy for spec in self.specs}
+
+    @property
+    def texts(self) -> list[str]:
+        """The columns to read as text."""
+        groups = [self.roles["groups"]] if "groups" in self.roles else []
+        return [*(name for spec in self.specs for name in spec.columns), *groups]
+
+    @property
+    def may_have_predictors(self) -> bool:
+        others = set(self.source.columns) - {*self.texts, *self.roles.values()}
+        return bool(others if self.predictors is None else self.predictors)
+
+    def screen(self, labelled: pd.DataFrame, task: str, keep: Collection[Reason] = ()) -> Choice:
+        """Choose the predictors. The reasons in ``keep`` are no cause for doubt."""
+        frame = nw.from_native(labelled)
+        choice = choose_predictors(
+            frame,
+            {name: hierarchy or Hierarchy() for name, hierarchy in self.codes.items()},
+            read_response(frame, task, self.roles["y"]),
+            reserved=list(self.roles.values()),
+            named=self.predictors,
+            exclude=self.exclude,
+            keep=keep,
+        )
+        choice.suspects = {name: why for name, why in choice.suspects.items() if why not in keep}
+        return choice
+
+    def check_classes(self, classes: Any) -> None:
+        """Refuse labels that make the target multiclass by accident."""
+        check_labels(np.asarray(classes), f"The target {self.roles['y']!r}", written=True)
+
+    def check_fits_in_memory(self, subject: str, remedy: str) -> None:
+        if self.source.n_rows * len(self.source.columns) > MOST_CELLS:
+            raise ValueError(
+                f"{subject} needs the table in memory, and it has more than {MOST_CELLS:,} cells. "
+                f"{remedy}"
+            )
+
+    def notes(self, choice: Choice | None, n_unlabelled: int) -> list[str]:
+        """What was used, and what was left out."""
+        notes = [
+            f"{note} Naming it in --predictors keeps it."
+            if note.startswith("Left out") and Reason.LEAK in note
+            else note
+            for note in (choice.notes() if choice else ())
+        ]
+        if n_unlabelled:
+            notes.append(f"Dropped {n_unlabelled:,} row(s) from the fit: no {self.roles['y']}.")
+        return notes
+
+
+def fit_encoder(
+    encoder: BlendEncoder, training: Training, out: Path, features: Path | None = None
 ) -> list[str]:
     """Fit ``encoder`` on the rows with a target, save it to ``out``, and return notes for the user.
 
-    ``roles`` names the columns for ``y`` and the other arguments of ``fit``. All rows go to
-    ``features``, if given, with their cross-fitted values.
+    All rows go to ``features``, if given, with their cross-fitted values.
     """
-    roles = {role: source.column(name) for role, name in roles.items()}
-    source.refuse_nested([*roles.values(), *(predictors or ())])
-    codes, target = [name for spec in specs for name in spec.columns], roles["y"]
-    texts = [*codes, roles["groups"]] if "groups" in roles else codes
+    check_choice(encoder.task, "task", ENCODER_TASKS)
+    source, roles, texts = training.source, training.roles, training.texts
     uses_predictors = encoder.embedder or (encoder.blend == "bayes" and "offset" not in roles)
-    has_others = set(source.columns) - {*codes, *roles.values()}
     with (
         staged_file(out) as staged_encoder,
         staged_file(features) if features else nullcontext() as staged_features,
         source.plain_errors(),
     ):
-        _check_columns(source, specs, target)
         large = source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
         frame = None if large else source.read(texts)
 
-        choice, notes = Choice(), []
-        if uses_predictors and (has_others if predictors is None else predictors):
+        choice = None
+        if uses_predictors and training.may_have_predictors:
             sample = large_fit.sample(source, texts, _SCREENING_ROWS) if frame is None else frame
-            labelled = nw.from_native(sample.dropna(subset=target))
-            choice = choose_predictors(
-                labelled,
-                {spec.column: spec.hierarchy or Hierarchy() for spec in specs},
-                read_response(labelled, encoder.task, target),
-                reserved=list(roles.values()),
-                named=predictors,
-                exclude=exclude,
+            choice = training.screen(sample.dropna(subset=roles["y"]), encoder.task)
+        used, leaks = (choice.used, choice.leaks) if choice else ([], [])
+        encoder.set_params(predictors=used)
+        if large and used:
+            training.check_fits_in_memory(
+                f"Netting out {', '.join(used)}", "Pass --predictors none, or --offset COLUMN."
             )
-            notes = choice.notes()
-        encoder.set_params(predictors=choice.used)
-        if large and choice.used:
-            _check_fits_in_memory(source, choice.used)
             frame = source.read(texts)
 
         values, n_unlabelled = _fit(encoder, source, frame, texts, roles, bool(features))
         if encoder.task == "auto" and encoder.task_ == "multiclass":
-            check_labels(np.asarray(encoder.classes_), f"The target {target!r}", written=True)
-        if n_unlabelled:
-            notes.append(f"Dropped {n_unlabelled:,} row(s) from the fit: no {target}.")
+            training.check_classes(encoder.classes_)
 
         def cross_fitted(batch: pa.Table, start: int) -> dict[str, Floats]:
             return {name: column[start : start + len(batch)] for name, column in values.items()}
@@ -90,10 +164,43 @@ def fit_file(
         if staged_features:
             write_encoded(encoder, source, cross_fitted, staged_features)
         # A file to score need not have the columns that were known only after the outcome.
-        outcomes = [*choice.leaks, *(name for role, name in roles.items() if role != "groups")]
+        outcomes = [*leaks, *(name for role, name in roles.items() if role != "groups")]
         encoder.record_source(list(map(fingerprint, source.files)), source.columns, outcomes)
         encoder.save(staged_encoder)
-    return notes
+    return training.notes(choice, n_unlabelled)
+
+
+def fit_model(
+    training: Training, out: Path, task: str, positive: str | None, **params: Any
+) -> tuple[BlendClassifier | BlendRegressor, list[str]]:
+    """Fit the model that suits the target, save it to ``out``, and return it with notes.
+
+    ``positive`` is a class as the user typed it. ``params`` go to the model.
+    """
+    check_choice(task, "task", ("auto", *TASKS))
+    source, roles, y = training.source, training.roles, training.roles["y"]
+    with staged_file(out) as staged, source.plain_errors():
+        training.check_fits_in_memory("A model", "Fit it on fewer rows or columns.")
+        labelled = source.read(training.texts).dropna(subset=y)
+        given = {role: name for role, name in roles.items() if role != "groups"}
+        target = read_response(nw.from_native(labelled), task, **given).target
+        if task == "auto" and target.task == "multiclass":
+            training.check_classes(target.classes)
+        labels = target.values if target.classes and target.values else ()
+        if any(isinstance(label, float) for label in labels):
+            # A classifier takes fractions for a continuous target.
+            names = {label: str(label) for label in labels}
+            labelled[y], labels = labelled[y].map(names), tuple(names.values())
+        if positive is not None:
+            params["positive"] = positive_label(positive, labels, target.task)
+        choice = training.screen(labelled, target.task, _KEPT_BY_MODELS)
+        kind = BlendClassifier if labels else BlendRegressor
+        model = kind(training.codes, task=target.task, predictors=choice.used, **params)
+        model.fit(labelled, **roles)
+        model.record_source(list(map(fingerprint, source.files)))
+        model.save(staged)
+    notes = training.notes(choice, source.n_rows - len(labelled))
+    return model, [*notes, f"Interactions: {', '.join(model.interactions_) or 'none'}."]
 
 
 def _check_columns(source: TableFile, specs: Sequence[CodeSpec], target: str) -> None:
@@ -115,14 +222,6 @@ def _check_varies(source: TableFile, names: Sequence[str], subject: str) -> None
     if not rows.filter(f"cell <> {literal(first[0][0])}").limit(1).fetchall():
         raise ValueError(
             f"{subject} has one value in every row, {first[0][0]!r}. Name another column."
-        )
-
-
-def _check_fits_in_memory(source: TableFile, predictors: Sequence[str]) -> None:
-    if source.n_rows * len(source.columns) > MOST_CELLS:
-        raise ValueError(
-            f"Netting out {', '.join(predictors)} needs the table in memory, and it has more "
-            f"than {MOST_CELLS:,} cells. Pass --predictors none, or --offset COLUMN."
         )
 
 

@@ -180,7 +180,7 @@ def test_a_large_folder_is_streamed_in_order(run, tmp_path, monkeypatch, kind, g
         (FIT.replace("Default", "defalt"), "'default'"),
         (FIT.replace("train.csv", "constant.csv"), "one value in every row"),
         (f"{FIT} --code NAICS", "--code twice"),
-        (f"{FIT} --task ranking", "task is one of"),
+        (f"{FIT} --task ranking", "task must be one of"),
         (FIT.replace("Default", "NAICS"), "both the target and a code"),
         ("apply model . --out o.csv", "would join the folder"),
         ("build train.csv --code NAICS --out train.csv", "named twice"),
