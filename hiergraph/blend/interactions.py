@@ -112,7 +112,9 @@ class Search[Key]:
         self.threshold = -ndtri(min(P.get("z", 1.5) / max(len(candidates), 1), 0.3))
         self.cells = {
             key: [
-                pd.factorize(code[rows] * np.int64(labels.max() + 1) + labels[rows])[0].astype(np.int32)
+                pd.factorize(code[rows] * np.int64(labels.max() + 1) + labels[rows])[0].astype(
+                    np.int32
+                )
                 for labels in (factor if len(factor) <= 2 else factor[[1, -1]])
             ]
             for key, (code, factor) in candidates.items()

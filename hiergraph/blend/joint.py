@@ -6,7 +6,7 @@ a held-out margin, and the effects on all rows are net of trees that have not se
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -147,22 +147,12 @@ class JointFit:
         self.margin += part - self.predictors_part
         self.predictors_part = part
 
-    def take_turn(self, trees: Boosting, rounds: int) -> None:
-        """Grow some rounds of trees on what the effects leave, and then sweep."""
+    def grow(self, trees: Boosting, rounds: int) -> None:
+        """Add some rounds of trees on what the effects leave."""
         rest = (self.margin - self.predictors_part)[:-1]
         for _ in range(rounds):
             trees.grow(lambda margin: self.derivatives(rest + margin))
         self.set_predictors_part(np.vstack([trees.margin, [self.held_out(trees.margin)]]))
-        self.sweep()
-
-    def boost(self, trees: Boosting, most: int, patience: int, tick: Callable[[], Any]) -> None:
-        """Take turns until the held-out loss has stalled ``patience`` times in a row."""
-        best, stalled = self.held_out_loss(), 0
-        while trees.rounds < most and stalled < patience:
-            self.take_turn(trees, 10)
-            loss = self.held_out_loss()
-            best, stalled = min(best, loss), 0 if loss < best * (1 - P.get("tol", 1e-4)) else stalled + 1
-            tick()
 
     def _learn_noise(self) -> None:
         task, weight = self.data.task, self.data.weight
@@ -170,4 +160,6 @@ class JointFit:
             slope, curvature = task.derivatives(self.data.y, self.margin[-1])
             rows = weight.sum()
             free = max(rows - sum(term.freedom for term in self.terms), rows / 10)
-            self.noise = max((slope[0] ** 2 / curvature).ravel() @ weight / free, 1e-6)
+            # A ratio of sums: row by row, a rare event would be divided by the mean that it raised.
+            typical = np.average(curvature * np.ones(slope.shape), axis=1, weights=weight).item()
+            self.noise = max(slope[0] ** 2 @ weight / free / max(typical, 1e-300), 1e-6)

@@ -32,9 +32,18 @@ class Linear:
     coefficients: list[Floats]
 
     @classmethod
-    def fit(cls, fit: JointFit, X: np.ndarray, n_categories: Ints, steps: int = 60, tick: Callable[[], Any] = lambda: None) -> Self:
+    def fit(
+        cls,
+        fit: JointFit,
+        X: np.ndarray,
+        n_categories: Ints,
+        steps: int = 60,
+        tick: Callable[[], Any] = lambda: None,
+    ) -> Self:
         """Take Newton steps in turns with the effects of ``fit``, until its margins stand still."""
-        parts = [_design(*column, fit.data.weight) for column in zip(X.T, n_categories, strict=True)]
+        parts = [
+            _design(*column, fit.data.weight) for column in zip(X.T, n_categories, strict=True)
+        ]
         # Where there are codes, the roots of their trees are the intercept.
         design = np.vstack([np.full(len(X), 1.0 * (not fit.terms)), *(part[0] for part in parts)])
         coefficients = np.zeros((*fit.margin.shape[:2], len(design)))
@@ -55,8 +64,12 @@ class Linear:
                 break
         fit.sweep()
         fitted = coefficients[-1]
-        by_value = fitted[:, 1:] @ block_diag(*(part[1] for part in parts)) if parts else fitted[:, :0]
-        *own, _ = np.split(by_value, np.cumsum([part[1].shape[1] for part in parts], dtype=int), axis=1)
+        by_value = (
+            fitted[:, 1:] @ block_diag(*(part[1] for part in parts)) if parts else fitted[:, :0]
+        )
+        *own, _ = np.split(
+            by_value, np.cumsum([part[1].shape[1] for part in parts], dtype=int), axis=1
+        )
         constant = fitted[:, :1] + sum(values[:, -1:] for values in own)
         return cls(constant, n_categories, [values[:, :-1] for values in own])
 
@@ -68,7 +81,11 @@ class Linear:
             if size:
                 margin += own[:, np.where(blank, size, values).astype(np.intp)]
             else:
-                margin += np.where(blank, own[:, 1:], own[:, :1] * values) if blank.any() else own[:, :1] * values
+                margin += (
+                    np.where(blank, own[:, 1:], own[:, :1] * values)
+                    if blank.any()
+                    else own[:, :1] * values
+                )
         return margin
 
 
@@ -85,7 +102,10 @@ def _design(values: np.ndarray, size: int, weight: Floats) -> tuple[Floats, Floa
     spread = np.sqrt(centred**2 @ weight / weight.sum())
     scale = 1 / spread if spread > 1e-9 * abs(mean) else 0.0
     share = blank @ weight / weight.sum()
-    rows, meaning = [centred * scale, blank - share], [[scale, mean * scale, -mean * scale], [0, 1, -share]]
+    rows, meaning = (
+        [centred * scale, blank - share],
+        [[scale, mean * scale, -mean * scale], [0, 1, -share]],
+    )
     return np.array(rows[: 1 + bool(share)]), np.array(meaning[: 1 + bool(share)])
 
 

@@ -13,7 +13,13 @@ from hiergraph.blend.linear import Linear
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Floats, Ints
 
-_TREES = {"max_depth": P.get("nd",4), "eta": P.get("ne",0.3), "min_child_weight": 20, "reg_lambda": 10, "max_bin": 64}
+_TREES = {
+    "max_depth": P.get("nd", 4),
+    "eta": P.get("ne", 0.3),
+    "min_child_weight": 20,
+    "reg_lambda": 10,
+    "max_bin": 64,
+}
 _ROUNDS, _TURN = P.get("nr", 20), P.get("nt", 5)
 _SWEEPS = 6
 
@@ -38,10 +44,13 @@ class PredictorModel:
         linear = Linear.fit(pooled, X, n_categories, steps=4)
         reach = pooled.predictors_part.min(), pooled.predictors_part.max()
         fit = JointFit(replace(data, offset=data.offset + pooled.predictors_part[0]), n_folds=1)
-        trees = Boosting(X, n_categories > 0, data.weight, (1, len(data.y)), data.tree_settings(_TREES))
+        trees = Boosting(
+            X, n_categories > 0, data.weight, (1, len(data.y)), data.tree_settings(_TREES)
+        )
         fit.sweep(times=P.get("ef", 2))
         while trees.rounds < _ROUNDS:
-            fit.take_turn(trees, _TURN)
+            fit.grow(trees, _TURN)
+            fit.sweep()
         # The codes' common level belongs here too, if the margins are to be chances.
         level = fit.intercept + sum(term.value[-1, :, :1] for term in fit.terms)
         return cls(data.shift + data.scale * level, data.scale, linear, reach, trees.fitted())

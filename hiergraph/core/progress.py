@@ -22,9 +22,15 @@ def progress_bar(shown: bool) -> Iterator[Callable[[str], None]]:
         def tick(stage: str) -> None:
             if not bars and shown and time.monotonic() - start > _PATIENCE_SECONDS:
                 console = Console(stderr=True)
-                columns = TextColumn("{task.description}"), BarColumn(), TextColumn("step {task.completed}")
+                columns = (
+                    TextColumn("{task.description}"),
+                    BarColumn(),
+                    TextColumn("step {task.completed}"),
+                )
                 seen = console.is_terminal or console.is_jupyter
-                bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=not seen)
+                bar = Progress(
+                    *columns, TimeElapsedColumn(), console=console, transient=True, disable=not seen
+                )
                 bars.append(stack.enter_context(bar))
                 bar.add_task(stage, total=None)
             for bar in bars:

@@ -51,6 +51,14 @@ class Task:
         scale = mean ** (1 - self.power)
         return (y - mean) * scale, mean * scale
 
+    def averaging(self, margin: Floats) -> Floats:
+        """How far a unit of variance about ``margin`` moves the mean, on the link scale."""
+        return (
+            0.5 - self.inverse(margin)
+            if self.power is None
+            else 0 * margin + 0.5 * bool(self.power)
+        )
+
     def deviance(self, y: Floats, mean: Floats) -> Floats:
         """Twice the log-likelihood that ``mean`` loses against ``y``, as if of one row."""
         if (p := self.power) == 0:

@@ -221,7 +221,8 @@ def _by_split(
     values = values or {name: np.empty((len(e.suffixes), size)) for name, e in encodings.items()}
     for train, test in splits:
         for name, past in fit_on(train)[0].items():
-            values[name][:, test] = past.lookup[:, 0, training.codes[name].rows.node[test]]
+            own = CrossFit(past.blender, past.sums, training.rng, P.get("h", 0), P.get("j", 0))
+            values[name][:, test] = own.at(training.codes[name].rows.node[test])
     return encodings, values
 
 

@@ -35,7 +35,9 @@ def predictor_margins(
     nodes = [code.tree.pruned(code.node[rows]) for code in codes]
 
     def fit(task: str) -> netting.PredictorModel:
-        return netting.PredictorModel.fit(Data.of(TASKS[task], sample, nodes), X[rows], n_categories)
+        return netting.PredictorModel.fit(
+            Data.of(TASKS[task], sample, nodes), X[rows], n_categories
+        )
 
     model = fit(task)
     if task == "regression" and output == "value" and response.extent[0] >= 0:

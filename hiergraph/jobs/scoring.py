@@ -65,8 +65,7 @@ def score_file(
 
 def _inputs(model: BlendModel, source: TableFile) -> dict[str, str]:
     """SQL for each column that the model reads, under its name and type in training."""
-    fitted = model._fitted()
-    columns, given = fitted.matrix.columns, [name for name in fitted.given.values() if name]
+    columns, given = model.matrix_.columns, [name for name in model.given_.values() if name]
     own = {name: source.column(name) for name in (*model.code_columns_, *model.predictors_, *given)}
     source.refuse_nested(own.values())
     codes = [own[name] for name in model.code_columns_]
@@ -94,9 +93,5 @@ def _predictions(
 
 
 def _parts(model: BlendModel, X: pa.Table) -> dict[str, Any]:
-    """The columns of ``explain``. A flat code's is renamed, since the file keeps the code."""
     parts = model.explain(X)
-    return {
-        f"{name}: effect" if name in model.code_columns_ else name: parts[name]
-        for name in parts.column_names
-    }
+    return dict(zip(parts.column_names, parts.columns, strict=True))

@@ -45,16 +45,17 @@ class BlendModel(BaseEstimator):
         """Each row's margin, on the link scale, as a frame of parts that add up to it.
 
         The columns are ``(baseline)``, ``(predictors)``, each level of each code, its graph if there
-        is an embedder, each interaction, ``(second stage)`` and ``(offset)``, which includes
+        is an embedder, each interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``, which includes
         log(exposure). A level below the deepest that training knew is 0. With several classes, each
         column comes once for each, as ``{column}_{class}``, and a class's add up to its margin in
         the softmax.
         """
         fitted, frame = self._fitted(), self._frame(X)
-        batches = [fitted.parts(batch) for batch in _batches(frame)]
+        offsets = self._offset(frame, exposure, offset)
+        batches = [fitted.parts(*batch) for batch in _batches(frame, offsets)]
         parts = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
         if fitted.given:
-            parts["(offset)"] = self._offset(frame, exposure, offset) + 0 * parts["(baseline)"]
+            parts["(offset)"] = offsets[None]
         columns = {
             name + suffix: part[output]
             for output, suffix in enumerate(fitted.target.suffixes)
@@ -89,7 +90,9 @@ class BlendModel(BaseEstimator):
         fitted, params = self._fitted(), self.get_params(deep=False)
         del params["codes"], params["embedder"]
         params["predictors"] = None if self.predictors is None else self.predictors_
-        params["random_state"] = self.random_state if isinstance(self.random_state, Integral) else None
+        params["random_state"] = (
+            self.random_state if isinstance(self.random_state, Integral) else None
+        )
         storage.write(path, type(self).__name__, {"params": params, "model": fitted.to_state()})
 
     @classmethod
@@ -123,6 +126,7 @@ class BlendModel(BaseEstimator):
         self._state, self.task_, self.files_ = fitted, fitted.target.task, list(fitted.files)
         self.predictors_ = [column.name for column in fitted.matrix.columns]
         self.code_columns_ = [n for c in fitted.codes for n in (*c.hierarchy.columns, c.column)]
+        self.matrix_, self.given_ = fitted.matrix, fitted.given
         self.interactions_ = list(dict.fromkeys(fitted.interaction_names))
         fitted.layout.record(self)
         return self
@@ -138,9 +142,8 @@ class BlendModel(BaseEstimator):
     def _scores(self, X: Any, exposure: Any, offset: Any) -> Iterator[tuple[Floats, Scored]]:
         """For each batch of rows, its margins on the target's own scale, and how they came about."""
         fitted, frame = self._fitted(), self._frame(X)
-        offsets = self._offset(frame, exposure, offset)
-        for number, batch in enumerate(_batches(frame)):
-            scored, own = fitted.score(batch), offsets[number * _BATCH : (number + 1) * _BATCH]
+        for batch, own in _batches(frame, self._offset(frame, exposure, offset)):
+            scored = fitted.score(batch, own)
             yield fitted.shift + fitted.scale * (fitted.intercept + scored.margin) + own, scored
 
     def _means(self, X: Any, exposure: Any, offset: Any) -> Floats:
@@ -155,16 +158,21 @@ class BlendModel(BaseEstimator):
                 raise ValueError(f"The model was fitted without {role}=, so it takes none now.")
             values = trained.get(role) if values is None else values
             if values is None and role == "offset" and role in trained:
-                raise ValueError("The model was fitted with an offset. Pass these rows' as offset=.")
+                raise ValueError(
+                    "The model was fitted with an offset. Pass these rows' as offset=."
+                )
             if values is not None:
-                values = values if isinstance(values, str) or np.ndim(values) else np.full(len(frame), values)
+                values = (
+                    values
+                    if isinstance(values, str) or np.ndim(values)
+                    else np.full(len(frame), values)
+                )
                 values = numbers(paired(frame, values, role), role, nonnegative=role == "exposure")
                 total += values if role == "offset" else TASKS[self.task_].link(values)
         return total
 
 
-def _batches(frame: Eager) -> Iterator[Eager]:
+def _batches(frame: Eager, offsets: Floats) -> list[tuple[Eager, Floats]]:
     if len(frame) <= _BATCH:
-        yield frame
-    else:
-        yield from (frame[start : start + _BATCH] for start in range(0, len(frame), _BATCH))
+        return [(frame, offsets)]
+    return [(frame[i : i + _BATCH], offsets[i : i + _BATCH]) for i in range(0, len(frame), _BATCH)]

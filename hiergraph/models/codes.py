@@ -94,7 +94,11 @@ class ModelCode:
         parts = [
             nodes.assign(
                 **({"class": classes[output]} if classes else {}),
-                **{n: own[output % len(own), nodes.index] for n, own in self.figures.items() if n != "own"},
+                **{
+                    n: own[output % len(own), nodes.index]
+                    for n, own in self.figures.items()
+                    if n != "own"
+                },
             )
             for output in range(len(classes) or 1)
         ]
@@ -118,7 +122,9 @@ class ModelCode:
         tree = Tree.from_state(state["tree"])
         pyramid = state["pyramid"] and KMeansPyramid.from_state(state["pyramid"])
         restored = {
-            "hierarchy": pyramid.hierarchy_ if pyramid else Hierarchy.from_state(state["hierarchy"]),
+            "hierarchy": pyramid.hierarchy_
+            if pyramid
+            else Hierarchy.from_state(state["hierarchy"]),
             "spellings": tuple(Spelling(**spelling) for spelling in state["spellings"]),
             "tree": tree,
             "grown": Tree.from_state(state["grown"]) if state["grown"] else tree,
@@ -147,9 +153,16 @@ class ModelCode:
 def _figures(fit: JointFit, effects: Effects, response: Response) -> dict[str, Floats]:
     data, tree = fit.data, effects.tree
     effect = effects.value[-1] - effects.value[-1, :, :1]
-    without = data.task.inverse(data.shift + data.scale * (fit.margin[-1] - effect[:, effects.node]))
+    without = data.task.inverse(
+        data.shift + data.scale * (fit.margin[-1] - effect[:, effects.node])
+    )
     exposure = {} if response.exposure is None else {"exposure": response.exposure[None]}
-    terms = {"count": np.ones((1, len(data.weight))), **exposure, "actual": response.outputs, "expected": without}
+    terms = {
+        "count": np.ones((1, len(data.weight))),
+        **exposure,
+        "actual": response.outputs,
+        "expected": without,
+    }
     sums = {name: tree.roll_up(effects.sums(term * data.weight)) for name, term in terms.items()}
     # An effect is measured from the root, whose own uncertainty it shares by what it keeps of it.
     variance, kept = effects.variance[-1], 1 - effects.credibility[-1]

@@ -101,15 +101,21 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         inputs = Inputs.read(X, self.codes, self._task(X, given["y"]), given, [groups, None])
         target = inputs.response.target
         if len(labels := target.values or ()) < 2:
-            raise ValueError(f"y has one class only, {examples(labels)}, so there is nothing to learn.")
+            raise ValueError(
+                f"y has one class only, {examples(labels)}, so there is nothing to learn."
+            )
         if self.positive is not None:
             if target.task != "binary" or self.positive not in labels:
                 raise ValueError(
                     f"positive names one of two classes, and y has {examples(labels)}, not "
                     f"{self.positive!r}."
                 )
-            target = Target("binary", tuple(sorted(labels, key=lambda label: label == self.positive)))
-        return self._fit(replace(inputs, response=replace(inputs.response, target=target)), given, groups)
+            target = Target(
+                "binary", tuple(sorted(labels, key=lambda label: label == self.positive))
+            )
+        return self._fit(
+            replace(inputs, response=replace(inputs.response, target=target)), given, groups
+        )
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """Shape (n_rows, n_classes). An offset that training read from a column is read again."""
@@ -208,7 +214,12 @@ class BlendRegressor(RegressorMixin, BlendModel):
             Rows of one group are held out together.
         """
         check_choice(self.task, "task", ("auto", *(t for t in TASKS if t not in CLASSIFICATION)))
-        given = {"y": _flat(y), "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
+        given = {
+            "y": _flat(y),
+            "sample_weight": sample_weight,
+            "exposure": exposure,
+            "offset": offset,
+        }
         task = self.task if self.task != "auto" else "regression" if exposure is None else "count"
         inputs = Inputs.read(X, self.codes, task, given, [groups, None])
         if offset is not None and task == "regression":
@@ -231,14 +242,20 @@ class BlendRegressor(RegressorMixin, BlendModel):
         They come from the training rows' held-out errors, and are wider for rare and new codes.
         """
         if not 0 < coverage < 1:
-            raise ValueError(f"coverage is a chance between 0 and 1, such as 0.9, not {coverage!r}.")
+            raise ValueError(
+                f"coverage is a chance between 0 and 1, such as 0.9, not {coverage!r}."
+            )
         fitted, bounds = self._fitted(), []
         assert fitted.intervals is not None
         task = TASKS[self.task_]
         for margin, scored in self._scores(X, exposure, offset):
             mean = task.inverse((margin[0] - fitted.shift) / fitted.scale)
-            own = fitted.intervals.bounds(task, mean, scored.variance, scored.new.any(axis=0), coverage)
-            bounds.append(own * np.exp(fitted.shift) if task.power else fitted.shift + fitted.scale * own)
+            own = fitted.intervals.bounds(
+                task, mean, scored.variance, scored.new.any(axis=0), coverage
+            )
+            bounds.append(
+                own * np.exp(fitted.shift) if task.power else fitted.shift + fitted.scale * own
+            )
         return np.vstack(bounds)
 
 

@@ -13,13 +13,19 @@ from hiergraph.core.folds import at_random, from_hash
 from hiergraph.core.frames import Ints, sample_rows
 
 _TREES = {
-    **{"max_depth": P.get("d1", 5), "eta": P.get("eta", 0.1), "min_child_weight": P.get("mc", 20), "reg_lambda": P.get("lam", 10)},
+    **{
+        "max_depth": P.get("d1", 5),
+        "eta": P.get("eta", 0.1),
+        "min_child_weight": 20,
+        "reg_lambda": P.get("lam", 10),
+    },
     **{"subsample": 0.8, "colsample_bynode": 0.8, "max_bin": P.get("bin", 128)},
 }
+_TURN, _HEAD_START, _MOST_ROUNDS = 10, 100, 300
 _MOST_PARTNERS = 12
-_SEARCHES, _PER_SEARCH = P.get("rounds", 3), P.get("per", 5)
-# An interaction with a score above this gets a twin with shifted cuts, which smooths its steps.
-_STRONG = P.get("tw", 15)
+_SEARCHES, _PER_SEARCH = P.get("rounds", 3), 5
+# Above each score, an interaction gets twins with cuts shifted by these shares, to smooth its steps.
+_SHIFTS = [(50, (0.19, 0.38, 0.69)), (15, (1 / 3,)), (0, ())]
 # This share of the codes goes whole into one fold, unless a code has more of the rows than that.
 _HELD_WHOLE, _LARGEST_HELD = P.get("hide", 0.1), 0.02
 
@@ -68,7 +74,8 @@ def fit_trees(
     if X.shape[1]:
         settings = data.tree_settings(_TREES | {"seed": seed})
         trees = Boosting(X, categorical, data.weight, (fit.n_folds, len(data.y)), settings)
-        fit.boost(trees, P.get("most", 300), 2 if data.task.power == 0 else 1, tick)
+        _head_start(fit, trees)
+        _boost(fit, trees, _MOST_ROUNDS, 2 if data.task.power == 0 else 1, tick)
     fit.sweep(times=2 if trees else 4)
 
     strongest = np.argsort(-trees.importance(), kind="stable")[:_MOST_PARTNERS] if trees else []
@@ -90,9 +97,13 @@ def fit_trees(
         before = len(interactions)
         for (code, level, other), score in search.best(fit, _PER_SEARCH):
             twins = [partner := partners[other]]
-            if other < n_predictors and partner.depth > 2 and score > _STRONG:
-                twins += [replace(partner, shift=s) for s in P.get("sh", [1 / 3])]
             if other < n_predictors:
+                shifts = (
+                    next(own for least, own in _SHIFTS if score > least)
+                    if partner.depth > 2
+                    else ()
+                )
+                twins += [replace(partner, shift=shift) for shift in shifts]
                 covered = [j for j in range(n_predictors) if _covers(factors[other], factors[j])]
                 search.discard((code, level, j) for j in covered)
             for twin in twins:
@@ -105,10 +116,33 @@ def fit_trees(
             tick()
         if len(interactions) == before:
             break
-        fit.sweep(times=P.get("s2", 2))
+        fit.sweep(times=P.get("s2", 3))
         if trees:
-            fit.boost(trees, trees.rounds + 100, 1, tick)
+            _boost(fit, trees, trees.rounds + 100, 1, tick)
     return trees and trees.fitted(), interactions
+
+
+def _head_start(fit: JointFit, trees: Boosting) -> None:
+    """Grow trees alone while they gain fast: what the effects take first, new codes never get."""
+    while trees.rounds < _HEAD_START:
+        before = fit.held_out_loss()
+        fit.grow(trees, _TURN)
+        if not fit.held_out_loss() < 0.98 * before:
+            break
+    fit.sweep()
+
+
+def _boost(
+    fit: JointFit, trees: Boosting, most: int, patience: int, tick: Callable[[], Any]
+) -> None:
+    """Trees and effects take turns, until the held-out loss has stalled ``patience`` times."""
+    best, stalled = fit.held_out_loss(), 0
+    while trees.rounds < most and stalled < patience:
+        fit.grow(trees, _TURN)
+        fit.sweep()
+        loss = fit.held_out_loss()
+        best, stalled = min(best, loss), 0 if loss < best * (1 - 1e-4) else stalled + 1
+        tick()
 
 
 def _covers(factor: Ints, other: Ints) -> bool:

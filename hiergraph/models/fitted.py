@@ -13,6 +13,7 @@ from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.frames import Eager, Floats, Ints
 from hiergraph.core.storage import State
 from hiergraph.core.target import Target
+from hiergraph.core.tasks import TASKS
 from hiergraph.models import second_stage
 from hiergraph.models.codes import ModelCode
 from hiergraph.models.first_stage import Interaction
@@ -28,13 +29,13 @@ class Scored(NamedTuple):
     predictors: Floats
     cells: list[Ints]
     readings: list[Reading]
-    refinement: Floats | None
     new: Any
+    corrections: dict[str, Floats]
 
     @property
     def margin(self) -> Floats:
         effects = sum(reading.part + reading.graph for reading in self.readings)
-        return self.predictors + effects + (0 if self.refinement is None else self.refinement)
+        return self.predictors + effects + sum(self.corrections.values())
 
     @property
     def variance(self) -> Floats:
@@ -50,6 +51,8 @@ class FittedModel:
     ----------
     terms : list of Term
         Those of the ``codes``, and then those of the ``interactions``.
+    averaging : float
+        How much of the effects' variance a mean is averaged over.
     shift : float
         ``inverse(shift + scale * m)`` is a mean, where the fit had ``inverse(m)``.
     variances : list of dict
@@ -67,6 +70,7 @@ class FittedModel:
     codes: Sequence[ModelCode]
     interactions: Sequence[Interaction]
     terms: Sequence[Term]
+    averaging: float
     second: SecondStage | None
     intervals: Intervals | None
     intercept: Floats
@@ -76,7 +80,7 @@ class FittedModel:
     given: dict[str, str | None]
     files: Sequence[tuple[int, str]] = ()
 
-    def score(self, frame: Eager) -> Scored:
+    def score(self, frame: Eager, offset: Floats) -> Scored:
         X = self.matrix.read(frame)
         part = self.base.predict(X) if self.base else np.zeros((len(self.intercept), len(X)))
         located = [code.locate(frame) for code in self.codes]
@@ -85,28 +89,44 @@ class FittedModel:
         located += [(interaction.locate(factors, X), None) for interaction in self.interactions]
         readings = [term.read(0, *at) for term, at in zip(self.terms, located, strict=True)]
         new = np.reshape([own.count == 0 for own in readings[: len(cells)]], (len(cells), len(X)))
-        refinement = self.second and self.second.predict(second_stage.features(X, part, readings), new)
-        return Scored(part, cells, readings, refinement, new)
+        scored = Scored(part, cells, readings, new, {})
+        if self.averaging:
+            slope = TASKS[self.target.task].averaging(self.intercept + offset + scored.margin)
+            scored.corrections["(uncertainty)"] = self.averaging * scored.variance * slope
+        if self.second:
+            Z = second_stage.features(X, part, readings)
+            scored.corrections["(second stage)"] = self.second.predict(Z, new)
+        return scored
 
-    def parts(self, frame: Eager) -> dict[str, Floats]:
+    def parts(self, frame: Eager, offset: Floats) -> dict[str, Floats]:
         """The margin by name, each of shape (n_outputs, n_rows), without exposure and offset."""
-        scored, parts = self.score(frame), dict[str, Any]()
+        scored, parts = self.score(frame, offset), dict[str, Any]()
         roots = [term.value[0, :, :1] for term in self.terms]
-        for code, term, cell, reading in zip(self.codes, self.terms, scored.cells, scored.readings, strict=False):
+        for code, term, cell, reading in zip(
+            self.codes, self.terms, scored.cells, scored.readings, strict=False
+        ):
             nodes = code.tree.ancestry[:, cell % len(code.tree)].clip(0)
             steps = np.diff(term.value[0][:, np.insert(nodes, 0, 0, axis=0)], axis=1)
             names = [f"{code.column}: {level}" for level in code.level_names]
-            parts |= zip(names if names[1:] else [code.column], steps.swapaxes(0, 1), strict=True)
+            parts |= zip(
+                names if names[1:] else [f"{code.column}: effect"],
+                steps.swapaxes(0, 1),
+                strict=True,
+            )
             if code.embedder is not None:
                 parts[f"{code.column}: graph"] = reading.graph
         first = len(self.codes)
-        for name, reading, root in zip(self.interaction_names, scored.readings[first:], roots[first:], strict=True):
+        for name, reading, root in zip(
+            self.interaction_names, scored.readings[first:], roots[first:], strict=True
+        ):
             parts[name] = parts.get(name, 0) + reading.part - root
-        if scored.refinement is not None:
-            parts["(second stage)"] = scored.refinement
+        parts |= scored.corrections
         baseline = self.intercept + sum(roots) + np.zeros_like(scored.predictors)
         parts = {"(baseline)": baseline, "(predictors)": scored.predictors, **parts}
-        return {name: self.scale * part + self.shift * (name == "(baseline)") for name, part in parts.items()}
+        return {
+            name: self.scale * part + self.shift * (name == "(baseline)")
+            for name, part in parts.items()
+        }
 
     @property
     def interaction_names(self) -> list[str]:
@@ -117,7 +137,11 @@ class FittedModel:
             own = code.column
             if interaction.level + 1 < len(code.tree.levels):
                 own += f": {code.level_names[interaction.level]}"
-            other = self.codes[partner].column if isinstance(partner, int) else self.matrix.columns[partner.column].name
+            other = (
+                self.codes[partner].column
+                if isinstance(partner, int)
+                else self.matrix.columns[partner.column].name
+            )
             names.append(f"{own} × {other}")
         return names
 
@@ -129,11 +153,13 @@ class FittedModel:
         return {
             **vars(self),
             **{name: (own := getattr(self, name)) and asdict(own) for name in plain},
-            "base": self.base and (asdict(self.base) if isinstance(self.base, Linear) else self.base.to_state()),
+            "base": self.base
+            and (asdict(self.base) if isinstance(self.base, Linear) else self.base.to_state()),
             "codes": [code.to_state() for code in self.codes],
             "interactions": list(map(asdict, self.interactions)),
             "terms": list(map(vars, self.terms)),
-            "second": self.second and {"trees": self.second.trees.to_state(), "shares": self.second.shares},
+            "second": self.second
+            and {"trees": self.second.trees.to_state(), "shares": self.second.shares},
         }
 
     @classmethod
@@ -148,7 +174,8 @@ class FittedModel:
             "codes": list(map(ModelCode.from_state, state["codes"])),
             "interactions": list(map(_interaction, state["interactions"])),
             "terms": [Term(**term) for term in state["terms"]],
-            "second": second and SecondStage(FoldTrees.from_state(second["trees"]), second["shares"]),
+            "second": second
+            and SecondStage(FoldTrees.from_state(second["trees"]), second["shares"]),
             "files": [(size, digest) for size, digest in state["files"]],
         }
         return cls(**(state | restored))

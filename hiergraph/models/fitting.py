@@ -27,6 +27,7 @@ from hiergraph.predictors.matrix import Matrix
 from hiergraph.predictors.screen import Reason
 
 _FOLDS = P.get("K", 4)
+_AVERAGING = np.linspace(0, 1, 5)
 # A model may use a code's relatives. It keeps a column that looks like a leak, with a warning: an
 # honest predictor can be as strong.
 _KEPT = (Reason.ANCESTOR, Reason.FINER, Reason.LEAK, Reason.MANY)
@@ -46,10 +47,14 @@ def fit(
     codes = list(inputs.group(predictors, params.embedder).values())
     for code in codes:
         code.rows.check_room(_FOLDS + 1, len(response.target.suffixes))
-        check_hierarchy(code.rows.column, code.rows.hierarchy, code.rows.tree, code.rows.sum([None])[0, 0])
+        check_hierarchy(
+            code.rows.column, code.rows.hierarchy, code.rows.tree, code.rows.sum([None])[0, 0]
+        )
     matrix, rng = Matrix.fit(frame, predictors), generator(params.random_state)
     X, categorical = matrix.read(frame), matrix.n_categories > 0
-    data = Data.of(TASKS[response.target.task], response, [(c.rows.tree, c.rows.node) for c in codes])
+    data = Data.of(
+        TASKS[response.target.task], response, [(c.rows.tree, c.rows.node) for c in codes]
+    )
 
     # Deal the rows into folds. Rows of a group, and copies of a row, must stay together.
     whole = first_stage.codes_held_whole(data, rng)
@@ -65,16 +70,33 @@ def fit(
     if params.base == "linear":
         base = Linear.fit(joint, X, matrix.n_categories, tick=partial(tick, "Fitting the GLM"))
     else:
-        hidden = sum((held[node] for held, (_, node) in zip(whole, data.codes, strict=True)), 0 * data.weight)
+        hidden = sum(
+            (held[node] for held, (_, node) in zip(whole, data.codes, strict=True)), 0 * data.weight
+        )
         base, interactions = first_stage.fit_trees(
-            joint, X, categorical, np.flatnonzero(hidden == 0), seed, partial(tick, "Trees and effects")
+            joint,
+            X,
+            categorical,
+            np.flatnonzero(hidden == 0),
+            seed,
+            partial(tick, "Trees and effects"),
         )
     terms, held_out = _held_out(joint, codes, whole, rng)
-    tables = [ModelCode.of(code, joint, effects, response) for code, effects in zip(codes, joint.terms, strict=False)]
+    tables = [
+        ModelCode.of(code, joint, effects, response)
+        for code, effects in zip(codes, joint.terms, strict=False)
+    ]
     variances = list(_variances(joint, tables, response.target.classes))
+    noise = joint.noise
     del joint
 
     second, start = None, data.intercept + data.offset + held_out.margin
+    # Under a curved link, the mean over an uncertain effect is not the mean at its best guess.
+    move = held_out.variance * data.task.averaging(start)
+    averaging = min(
+        noise * _AVERAGING, key=lambda share: data.loss(start + share * move) @ data.weight
+    )
+    start += averaging * move
     if params.base == "trees" and codes:
         second, refinement = SecondStage.fit(
             data,
@@ -92,8 +114,20 @@ def fit(
 
     needed = {*predictors, *inputs.layout.consumed, *inputs.sources}
     return FittedModel(
-        replace(inputs.layout, optional=[name for name in inputs.layout.columns if name not in needed]),
-        *(response.target, matrix, base, tables, interactions, terms, second, intervals),
+        replace(
+            inputs.layout, optional=[name for name in inputs.layout.columns if name not in needed]
+        ),
+        *(
+            response.target,
+            matrix,
+            base,
+            tables,
+            interactions,
+            terms,
+            float(averaging),
+            second,
+            intervals,
+        ),
         *(data.intercept, data.shift, data.scale, variances),
         {
             role: given[role] if isinstance(given[role], str) else None
@@ -121,7 +155,7 @@ def _held_out(
     shape = len(codes), len(joint.fold)
     new = np.reshape([reading.count == 0 for reading in readings[: len(codes)]], shape)
     cells = [code.rows.node for code in codes]
-    return terms, Scored(joint.held_out(joint.predictors_part), cells, readings, None, new)
+    return terms, Scored(joint.held_out(joint.predictors_part), cells, readings, new, {})
 
 
 def _variances(
@@ -131,6 +165,11 @@ def _variances(
     for code, effects in zip(codes, joint.terms, strict=False):
         for label, ratios in zip(classes or [None], effects.ratios, strict=True):
             for level, ratio in zip(code.level_names, ratios, strict=True):
-                yield {"column": code.column, "class": label, "level": level, "variance": ratio * noise}
+                yield {
+                    "column": code.column,
+                    "class": label,
+                    "level": level,
+                    "variance": ratio * noise,
+                }
     if joint.data.task.power == 0:
         yield {"column": None, "class": None, "level": "rows", "variance": noise}

@@ -33,15 +33,25 @@ class Intervals:
         def deviance(ratio: float) -> float:
             scale = _scale(task, mean, variance, ratio)
             # That of a Laplace distribution, which a few wild errors can't sway.
-            return np.log(np.abs(y - mean) / scale @ weight + 1e-300) * weight.sum() + np.log(scale) @ weight
+            return (
+                np.log(np.abs(y - mean) / scale @ weight + 1e-300) * weight.sum()
+                + np.log(scale) @ weight
+            )
 
         ratio = min(2.0 ** np.arange(-2, 5), key=deviance)
         errors = (y - mean) / _scale(task, mean, variance, ratio)
-        groups = [own if np.count_nonzero(weight[own]) >= _ENOUGH else slice(None) for own in (~new, new)]
-        quantiles = [np.quantile(errors[g], _LEVELS, weights=weight[g], method="inverted_cdf") for g in groups]
+        groups = [
+            own if np.count_nonzero(weight[own]) >= _ENOUGH else slice(None) for own in (~new, new)
+        ]
+        quantiles = [
+            np.quantile(errors[g], _LEVELS, weights=weight[g], method="inverted_cdf")
+            for g in groups
+        ]
         return cls(float(ratio), np.array(quantiles))
 
-    def bounds(self, task: Task, mean: Floats, variance: Floats, new: Any, coverage: float) -> Floats:
+    def bounds(
+        self, task: Task, mean: Floats, variance: Floats, new: Any, coverage: float
+    ) -> Floats:
         """Shape (n_rows, 2)."""
         tails = [(1 - coverage) / 2, (1 + coverage) / 2]
         ends = np.array([np.interp(tails, _LEVELS, own) for own in self.quantiles])[1 * new]

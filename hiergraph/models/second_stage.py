@@ -13,7 +13,12 @@ from hiergraph.models.terms import Reading
 
 N_FOLDS = P.get("f2", 3)
 _TREES = {
-    **{"max_depth": P.get("d2", 5), "eta": P.get("eta2", 0.08), "min_child_weight": P.get("mc2", 40), "reg_lambda": P.get("lam2", 20)},
+    **{
+        "max_depth": P.get("d2", 5),
+        "eta": P.get("eta2", 0.08),
+        "min_child_weight": P.get("mc2", 40),
+        "reg_lambda": P.get("lam2", 20),
+    },
     **{"subsample": 0.7, "colsample_bynode": P.get("cs2", 0.5), "max_bin": P.get("bin2", 64)},
 }
 _MOST_ROUNDS, _PATIENCE, _TURN = P.get("r2", 300), 15, 5
@@ -76,8 +81,13 @@ class SecondStage:
             tick()
         if not (fitted := trees.fitted(rounds)):
             return None, best
-        gain, cost = (data.weight * part.sum(axis=0) for part in (slope * best, curvature * best**2))
-        shares = [_share(node[own], gain[own], cost[own]) for (_, node), own in zip(data.codes, new, strict=True)]
+        gain, cost = (
+            data.weight * part.sum(axis=0) for part in (slope * best, curvature * best**2)
+        )
+        shares = [
+            _share(node[own], gain[own], cost[own])
+            for (_, node), own in zip(data.codes, new, strict=True)
+        ]
         stage = cls(fitted, np.array(shares))
         return stage, best * stage.share(new)
 

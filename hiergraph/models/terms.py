@@ -59,7 +59,9 @@ class Term:
         count[:-1] = np.where(count[:-1] > 0, count[-1] - 1, 0)
         variance = effects.variance.mean(axis=1, keepdims=True)
         y = fit.data.y - np.average(fit.data.y, axis=1, weights=fit.data.weight)[:, None]
-        raw = tree.roll_up(effects.sums(fit.weight * y)) / (tree.roll_up(effects.sums(fit.weight)) + P.get("rp", 1))
+        raw = tree.roll_up(effects.sums(fit.weight * y)) / (
+            tree.roll_up(effects.sums(fit.weight)) + P.get("rp", 1)
+        )
         if P.get("raw", 1) == 2:
             raw = tree.roll_up(effects.total) / (tree.roll_up(effects.weight) + 0.1)
         if not is_code:
@@ -69,7 +71,9 @@ class Term:
         top = rest = slopes = None
         if len(tree.levels) > 1:
             large = len(tree.levels[0].parent) * _LARGE_NODES < len(effects.node)
-            source = np.broadcast_to(effects.value[-1], effects.value.shape) if large else effects.value
+            source = (
+                np.broadcast_to(effects.value[-1], effects.value.shape) if large else effects.value
+            )
             top = source[..., tree.ancestry[0].clip(0)]
         if vectors is not None:
             weight, total, ratio = effects.weight, effects.total, effects.ratio
@@ -80,8 +84,13 @@ class Term:
                 for own in (0 * strength, strength)
             )
             rest += effects.value - plain
-        cells = np.concatenate([variance, unknown], axis=-1), np.concatenate([count, 0 * count], axis=-1)
-        return cls(effects.value, *cells, np.concatenate([raw, 0 * raw], axis=-1), top, rest, slopes)
+        cells = (
+            np.concatenate([variance, unknown], axis=-1),
+            np.concatenate([count, 0 * count], axis=-1),
+        )
+        return cls(
+            effects.value, *cells, np.concatenate([raw, 0 * raw], axis=-1), top, rest, slopes
+        )
 
     def on_all_rows(self) -> Self:
         tables = (getattr(self, field.name) for field in fields(self))

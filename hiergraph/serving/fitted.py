@@ -62,7 +62,8 @@ class Fitted:
         for name, embedder in self.embedders.items():
             old = new.encodings[name]
             rows = group_rows(frame, name, old.hierarchy, old.spellings)
-            new.encodings[name] = old.observed(rows.tree, embedder.node_vectors(frame, rows))
+            vectors = embedder.node_vectors(frame, rows)  # On an engine, this also finds the tree.
+            new.encodings[name] = old.observed(rows.tree, vectors)
         return new
 
     def added(self, frame: Eager | Lazy, response: Response, task: str) -> Self:

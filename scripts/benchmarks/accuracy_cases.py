@@ -56,7 +56,9 @@ class Case:
         known, new = np.column_stack([X[train], known]), np.column_stack([X[test], new])
         predicted = {}
         if "XGBoost" in models:
-            predicted["XGBoost"] = Trees(self.task, len(np.unique(self.y))).fit(known, y).predict(new)
+            predicted["XGBoost"] = (
+                Trees(self.task, len(np.unique(self.y))).fit(known, y).predict(new)
+            )
         if "linear" in models:
             last = {"regression": Ridge(), "count": PoissonRegressor(alpha=1e-4)}
             last = last.get(self.task, LogisticRegression(max_iter=500))
