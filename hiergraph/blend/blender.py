@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -84,7 +84,8 @@ class Blender:
         # Chance gives each output about 1, and seldom 6 more in all.
         if rule.support(sums, variances) >= len(variances.noise) + 6:
             return False
-        return not (rule.apply(sums, variances).ratio > rule.node_ratios(sums, variances)).any()
+        ratio: Any = rule.apply(sums, variances).ratio
+        return not (ratio > rule.node_ratios(sums, variances)).any()
 
     def served(self, sums: NodeSums, values: Floats) -> Floats:
         """Blended ``values`` as the output gives them: effects, or means in the target's range."""

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from hiergraph.blend.joint import JointFit, P
+from hiergraph.blend.joint import JointFit
 from hiergraph.core.frames import Floats, Ints, sample_rows
 from hiergraph.hierarchy import Tree
 
@@ -109,7 +109,7 @@ class Search[Key]:
     def __init__(self, candidates: Mapping[Key, tuple[Ints, Ints]], rows: Ints) -> None:
         self.rows = rows = rows[sample_rows(len(rows), _TESTED_ROWS)]
         # About one candidate passes by chance. Its variances then come out near zero.
-        self.threshold = -ndtri(min(P.get("z", 1.5) / max(len(candidates), 1), 0.3))
+        self.threshold = -ndtri(min(1.5 / max(len(candidates), 1), 0.3))
         self.cells = {
             key: [
                 pd.factorize(code[rows] * np.int64(labels.max() + 1) + labels[rows])[0].astype(

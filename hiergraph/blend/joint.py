@@ -4,8 +4,6 @@ One fit for each fold, which leaves that fold out, runs beside the fit on all ro
 a held-out margin, and the effects on all rows are net of trees that have not seen the row.
 """
 
-import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -19,8 +17,6 @@ from hiergraph.core.frames import Floats, Ints
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import Task
 from hiergraph.hierarchy import Tree
-
-P = json.loads(os.environ.get("P", "{}"))
 
 
 @dataclass(frozen=True)
@@ -140,7 +136,7 @@ class JointFit:
             self._learn_noise()
             for term in self.terms if terms is None else terms:
                 term.gather(*self.derivatives(self.margin))
-                term.learn_variances(self.noise, steps=P.get("vs", 2))
+                term.learn_variances(self.noise, steps=2)
                 self.margin += term.step(self.share, self.limit)
 
     def set_predictors_part(self, part: Floats) -> None:

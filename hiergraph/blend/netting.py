@@ -8,19 +8,19 @@ import numpy as np
 from scipy.special import logit, softmax
 
 from hiergraph.blend.boosting import Boosting, FoldTrees
-from hiergraph.blend.joint import Data, JointFit, P
+from hiergraph.blend.joint import Data, JointFit
 from hiergraph.blend.linear import Linear
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Floats, Ints
 
 _TREES = {
-    "max_depth": P.get("nd", 4),
-    "eta": P.get("ne", 0.3),
+    "max_depth": 4,
+    "eta": 0.3,
     "min_child_weight": 20,
     "reg_lambda": 10,
     "max_bin": 64,
 }
-_ROUNDS, _TURN = P.get("nr", 20), P.get("nt", 5)
+_ROUNDS, _TURN = 20, 5
 _SWEEPS = 6
 
 
@@ -47,7 +47,7 @@ class PredictorModel:
         trees = Boosting(
             X, n_categories > 0, data.weight, (1, len(data.y)), data.tree_settings(_TREES)
         )
-        fit.sweep(times=P.get("ef", 2))
+        fit.sweep(times=2)
         while trees.rounds < _ROUNDS:
             fit.grow(trees, _TURN)
             fit.sweep()

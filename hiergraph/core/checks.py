@@ -1,7 +1,11 @@
 """Checks of an estimator's arguments."""
 
 from collections.abc import Sequence
+from math import isfinite
+from numbers import Real
 from typing import Any
+
+from sklearn.utils import check_scalar
 
 from hiergraph.core.frames import examples
 
@@ -10,3 +14,10 @@ def check_choice(value: Any, name: str, allowed: Sequence[str]) -> None:
     """Raise an error unless ``value`` is among ``allowed``."""
     if value not in allowed:
         raise ValueError(f"{name} must be one of {examples(allowed, 9)}, not {value!r}.")
+
+
+def check_number(value: Any, name: str, **bounds: Any) -> None:
+    """scikit-learn's ``check_scalar``, for a number that must also be finite."""
+    if not isinstance(value, Real) or not isfinite(value):
+        raise ValueError(f"{name} must be a number, not {value!r}.")
+    check_scalar(value, name, Real, **bounds)

@@ -186,7 +186,7 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> tuple[Response, 
         values = collected(counted.select(y=y).unique().head(limit + 1))["y"].to_list()
     target = Target.settle(task, map(plain_number, values))
     rows = {role: first[role].to_numpy() for role in columns}
-    offsets = None if offset is None else [rows["offset"]]
+    offsets: Any = None if offset is None else [rows["offset"]]
     sample = Response(target, rows["y"], None, rows.get("exposure"), offsets).updated()
     extent = sample.extent if target.classes else (found["low"], found["high"])
     offsets = None if offset is None else [offset]

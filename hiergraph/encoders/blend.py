@@ -63,7 +63,8 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         splits. A splitter is not shown the target.
     hide, jitter : float
         In :meth:`fit_transform`, when predictors are netted out: the share of codes that are
-        treated as new, and the noise added to values, in standard errors.
+        treated as new, and the noise added to values, in standard errors. By default there is no
+        noise, but for classes under time-ordered folds.
     midpoint, width : float
         Sigmoid rule: ``λ = 1 / (1 + exp((midpoint - n) / width))`` (Micci-Barreca, 2001).
     m : float
@@ -110,7 +111,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         handle_unknown: str = "root",
         cv: Any = 5,
         hide: float = 0.1,
-        jitter: float = 0.5,
+        jitter: float | None = None,
         midpoint: float = 25.0,
         width: float = 20.0,
         m: float = 10.0,
@@ -176,8 +177,8 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
 
         A row's target is in none of the sums behind its value. The level variances and the model
         of the predictors are learned once from all rows, unless ``cv`` holds back more than the
-        test fold, as time-ordered folds do. Rows that no split tests get a zero effect on no mean:
-        0.5, 0, 1 or ``1 / n_classes`` for a binary, regression, count or multiclass target.
+        test fold, as time-ordered folds do. The opening rows, which no split tests, are
+        then cross-fitted among themselves, and the Bayes rule's values lie around their mean.
 
         Parameters
         ----------

@@ -1,22 +1,20 @@
 """`BlendEncoder`'s one fit, top to bottom: read the inputs, group the rows, sum, tabulate."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from hiergraph.blend.blender import EXTRAS, OUTPUTS, Settings
 from hiergraph.blend.crossfit import CrossFit
-from hiergraph.blend.joint import P
 from hiergraph.blend.netting import against_rest
 from hiergraph.blend.rules import BLENDS, Rule
 from hiergraph.blend.sums import NodeSums
-from hiergraph.core.checks import check_choice
+from hiergraph.core.checks import check_choice, check_number
 from hiergraph.core.folds import Folds, at_random, make_folds
-from hiergraph.core.frames import Floats, Ints, as_list, examples, generator, require
+from hiergraph.core.frames import Floats, Ints, as_list, eager, examples, generator, paired, require
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import ENCODER_TASKS
 from hiergraph.encoders.inputs import Code, Inputs
@@ -33,6 +31,7 @@ from hiergraph.serving.fitted import Fitted
 _NO_NETTING = "Pass predictors=[] or net=False, or supply your own model's margins as offset=."
 # With fewer rows than this, finding no effect says little.
 _ROWS_TO_JUDGE = 500
+_OPENING_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,8 @@ class Training:
 
     codes: Mapping[str, Code]
     settings: Mapping[str, Settings]
-    matrix: Matrix
     X: np.ndarray | None
+    n_categories: Any
     nets_codes: bool
     hide: float
     jitter: float
@@ -65,13 +64,11 @@ def fit(
     for a lazy frame, a :class:`CrossFit` and the folds to look it up by.
     """
     # Read the inputs.
-    _check(params)
+    _check(params, given)
     inputs = Inputs.read(X, params.codes, params.task, given, [groups, key, params.cv])
     frame, response = inputs.frame, inputs.response
     if not inputs.sources:
         raise ValueError("codes is empty. Name a code column, as in {'NAICS': Hierarchy.naics()}.")
-    if response.offsets is not None and params.blend != "bayes":
-        raise ValueError(f"An offset needs blend='bayes': the {params.blend} rule never nets.")
     nets, graph = params.net and params.blend == "bayes", inputs.learned or params.embedder
     predictors = []
     if params.predictors is not None or graph or (nets and response.offsets is None):
@@ -88,19 +85,24 @@ def fit(
     if isinstance(params.start, Mapping):
         require(list(codes), params.start)
     settings = {name: _settings(params, name, code.rows.hierarchy) for name, code in codes.items()}
-    matrix, rng = Matrix.fit(frame, netted), generator(params.random_state)
-    numbers = matrix.read(frame) if netted else None
-    noise = (params.hide, params.jitter) if netted else (0.0, 0.0)
-    training = Training(codes, settings, matrix, numbers, nets_codes, *noise, rng)
-    folds = None
-    if cross:
-        copies = row_hashes(numbers, [code.rows for code in codes.values()]) if netted else None
-        folds = make_folds(frame, X, params.cv, groups, key, rng, copies)
+    rng, numbers, n_categories, copies = generator(params.random_state), None, None, None
+    if netted:
+        matrix = Matrix.fit(table := eager(frame, "Netting"), netted)
+        numbers, n_categories = matrix.read(table), matrix.n_categories
+        copies = row_hashes(numbers, [code.rows for code in codes.values()]) if cross else None
+    folds = make_folds(frame, X, params.cv, groups, key, rng, copies) if cross else None
+    jitter = params.jitter
+    if jitter is None:
+        # In time, a code's exact value would tell trees a row's block. A class's errors are tame.
+        jitter = 0.5 if isinstance(folds, list) and response.target.classes else 0.0
+    hide, jitter = (params.hide, jitter) if netted else (0.0, 0.0)
+    training = Training(codes, settings, numbers, n_categories, nets_codes, hide, jitter, rng)
 
     # Sum and tabulate.
     values: dict[str, Any]
     if isinstance(folds, list):
-        encodings, values = _by_split(training, response, folds)
+        together = copies if groups is None else paired(eager(frame, "cv"), groups, "groups")
+        encodings, values = _by_split(training, response, folds, together)
     else:
         encodings, values = _by_fold(training, response, folds)
         if folds and not inputs.is_lazy:
@@ -166,7 +168,7 @@ def _sums(
             rows.check_room(folds.size if folds else 1, len(response.target.suffixes))
         output = next(iter(training.settings.values())).output
         task, margins = predictor_margins(
-            training.X, training.matrix.n_categories, response, list(codes.values()), output
+            training.X, training.n_categories, response, list(codes.values()), output
         )
         response = response.updated(offsets=margins)
     if training.nets_codes:
@@ -182,71 +184,70 @@ def _sums(
 
 
 def _by_split(
-    training: Training, response: Response, splits: Iterable[tuple[Ints, Ints]]
+    training: Training, response: Response, splits: Sequence[tuple[Ints, Ints]], together: Any
 ) -> tuple[dict[str, Encoding], dict[str, Floats]]:
     """When training rows are not simply all the others, as in time: a fit of its own per split.
 
-    The opening rows, which no split tests, are cross-fitted among themselves.
+    The opening rows, which no split tests, are cross-fitted among themselves, with those of equal
+    ``together`` in one fold.
     """
-    size = len(response.y)
+    size, values = len(response.y), {}
+    weight, tested = response.weighted(np.ones(size)), np.zeros(size, bool)
 
-    def fit_on(rows: Any, folds: Folds | None = None) -> Any:
-        weight = response.weighted(np.bincount(rows, minlength=size).astype(np.float64))
-        return _by_fold(training, response.updated(weight=weight), folds)
+    def fit_on(rows: Ints, folds: Folds | None = None) -> tuple[dict[str, Encoding], Any]:
+        counted = response.updated(weight=weight * np.bincount(rows, minlength=size))
+        return _by_fold(training, counted, folds)
 
-    splits = [
-        (train, test) for train, test in splits if response.weighted(np.ones(size))[train].any()
-    ]
-    untested = np.setdiff1d(np.arange(size), np.concatenate([test for _, test in splits]))
-    opening = np.intersect1d(untested, splits[0][0])
-    opening = opening if len(opening) else untested
-    values = {}
-    if len(opening):
-        folds = at_random(size, 5, training.rng)
-        first, crossed = fit_on(opening, folds)
-        if P.get("const"):
-            crossed = {
-                n: replace(c, constant=c.others.family.raw(first[n].sums.sums).mean)
-                for n, c in crossed.items()
-            }
-        values = {n: own.at(training.codes[n].rows.cells(folds)) for n, own in crossed.items()}
-        if P.get("centre"):
-            sums = next(iter(first.values())).sums
-            centre = sums.family.raw(sums.sums).mean.ravel().tolist()
-            training = replace(
-                training,
-                settings={n: replace(s, centre=centre) for n, s in training.settings.items()},
-            )
+    splits = [(train, test) for train, test in splits if weight[train].any()]
+    for _, test in splits:
+        tested[test] = True
+    if len(untested := np.flatnonzero(~tested)):
+        first = np.intersect1d(untested, splits[0][0] if splits else untested)
+        opening = first if weight[first].any() else untested
+        fold = np.zeros(size, np.int64)
+        own = None if together is None else together[opening]
+        fold[opening] = at_random(len(opening), _OPENING_FOLDS, training.rng, own).of_row
+        encodings, crossed = fit_on(opening, folds := Folds(fold, _OPENING_FOLDS))
+        values = {n: cross.at(training.codes[n].rows.cells(folds)) for n, cross in crossed.items()}
+        training = replace(training, settings={n: _centred(e) for n, e in encodings.items()})
     encodings, _ = _by_fold(training, response, None)
     values = values or {name: np.empty((len(e.suffixes), size)) for name, e in encodings.items()}
     for train, test in splits:
         for name, past in fit_on(train)[0].items():
-            own = CrossFit(past.blender, past.sums, training.rng, P.get("h", 0), P.get("j", 0))
-            values[name][:, test] = own.at(training.codes[name].rows.node[test])
+            cross = CrossFit(past.blender, past.sums, training.rng, jitter=training.jitter)
+            values[name][:, test] = cross.at(training.codes[name].rows.node[test])
     return encodings, values
 
 
-def _check(params: Any) -> None:
+def _centred(opening: Encoding) -> Settings:
+    """Settings that keep later values around the opening rows' mean, lest their level be a clock."""
+    settings, family = opening.blender.settings, opening.sums.family
+    mean, (low, high) = family.raw(opening.sums.sums).mean.ravel(), family.task.bounds
+    usable = settings.rule.blend == "bayes" and ((low < mean) & (mean < high)).all()
+    return replace(settings, centre=mean.tolist()) if usable else settings
+
+
+def _check(params: Any, given: Mapping[str, Any]) -> None:
     check_choice(params.blend, "blend", BLENDS)
     check_choice(params.task, "task", ENCODER_TASKS)
     check_choice(params.output, "output", OUTPUTS)
     check_choice(params.handle_unknown, "handle_unknown", ("root", "error"))
-    for extra in as_list(params.extras):
-        check_choice(extra, "Each of extras", EXTRAS)
-    check_scalar(params.midpoint, "midpoint", Real)
-    check_scalar(params.width, "width", Real, min_val=0, include_boundaries="neither")
-    check_scalar(params.m, "m", Real, min_val=0)
-    check_scalar(params.hide, "hide", Real, min_val=0, max_val=0.9)
-    check_scalar(params.jitter, "jitter", Real, min_val=0, max_val=10)
-    if not np.isfinite([params.midpoint, params.width, params.m, params.hide, params.jitter]).all():
-        raise ValueError("midpoint, width, m, hide and jitter must be finite numbers.")
+    if unknown := [extra for extra in as_list(params.extras) if extra not in EXTRAS]:
+        raise ValueError(f"extras may hold {examples(EXTRAS)}, not {examples(unknown)}.")
+    check_number(params.midpoint, "midpoint")
+    check_number(params.width, "width", min_val=0, include_boundaries="neither")
+    check_number(params.m, "m", min_val=0)
+    check_number(params.hide, "hide", min_val=0, max_val=0.9)
+    check_number(params.jitter or 0, "jitter", min_val=0, max_val=10)
+    if params.blend != "bayes" and given["offset"] is not None:
+        raise ValueError(f"An offset needs blend='bayes': the {params.blend} rule never nets.")
     if params.blend != "bayes" and (params.embedder or "se" in as_list(params.extras)):
         setting = "embedder=" if params.embedder else "extras 'se'"
         raise ValueError(f"{setting} needs blend='bayes', not {params.blend!r}.")
 
 
 def _settings(params: Any, column: str, hierarchy: Hierarchy) -> Settings:
-    start = params.start.get(column) if isinstance(params.start, Mapping) else params.start
+    start: Any = params.start.get(column) if isinstance(params.start, Mapping) else params.start
     names = hierarchy.level_names(MAX_DEPTH)
     if isinstance(start, str) and start in names:
         start = names.index(start) + 1
@@ -255,5 +256,7 @@ def _settings(params: Any, column: str, hierarchy: Hierarchy) -> Settings:
             f"start must be a level of column {column!r}, by its name ({', '.join(names[:5])}) or "
             f"its depth (1 is the top), not {start!r}."
         )
-    rule = Rule(params.blend, params.midpoint, params.width, params.m, start)
+    rule = Rule(
+        params.blend, params.midpoint, params.width, params.m, None if start is None else int(start)
+    )
     return Settings(rule, params.output, tuple(as_list(params.extras)))

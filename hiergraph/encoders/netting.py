@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hiergraph.blend import netting
-from hiergraph.blend.joint import Data, P
+from hiergraph.blend.joint import Data
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Floats, Ints, sample_rows
@@ -14,9 +14,9 @@ from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.hierarchy.rows import MAX_CELLS, Rows
 
-_SAMPLE = P.get("ns", 30_000)
+_SAMPLE = 30_000
 # Beyond this share of the rows in codes that are netted to below zero, subtracting is wrong.
-_MOST_NEGATIVE = P.get("neg", 0.1)
+_MOST_NEGATIVE = 0.1
 
 
 def predictor_margins(

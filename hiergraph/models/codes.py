@@ -121,7 +121,7 @@ class ModelCode:
     def from_state(cls, state: State) -> Self:
         tree = Tree.from_state(state["tree"])
         pyramid = state["pyramid"] and KMeansPyramid.from_state(state["pyramid"])
-        restored = {
+        restored: State = {
             "hierarchy": pyramid.hierarchy_
             if pyramid
             else Hierarchy.from_state(state["hierarchy"]),

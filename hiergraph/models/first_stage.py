@@ -8,26 +8,19 @@ import numpy as np
 
 from hiergraph.blend.boosting import Boosting, FoldTrees
 from hiergraph.blend.interactions import Cross, Halving, Search
-from hiergraph.blend.joint import Data, JointFit, P
+from hiergraph.blend.joint import Data, JointFit
 from hiergraph.core.folds import at_random, from_hash
 from hiergraph.core.frames import Ints, sample_rows
 
-_TREES = {
-    **{
-        "max_depth": P.get("d1", 5),
-        "eta": P.get("eta", 0.1),
-        "min_child_weight": 20,
-        "reg_lambda": P.get("lam", 10),
-    },
-    **{"subsample": 0.8, "colsample_bynode": 0.8, "max_bin": P.get("bin", 128)},
-}
+_TREES = {"max_depth": 5, "eta": 0.1, "min_child_weight": 20, "reg_lambda": 10, "max_bin": 128}
+_TREES |= {"subsample": 0.8, "colsample_bynode": 0.8}
 _TURN, _HEAD_START, _MOST_ROUNDS = 10, 100, 300
 _MOST_PARTNERS = 12
-_SEARCHES, _PER_SEARCH = P.get("rounds", 3), 5
+_SEARCHES, _PER_SEARCH = 3, 5
 # Above each score, an interaction gets twins with cuts shifted by these shares, to smooth its steps.
 _SHIFTS = [(50, (0.19, 0.38, 0.69)), (15, (1 / 3,)), (0, ())]
 # This share of the codes goes whole into one fold, unless a code has more of the rows than that.
-_HELD_WHOLE, _LARGEST_HELD = P.get("hide", 0.1), 0.02
+_HELD_WHOLE, _LARGEST_HELD = 0.1, 0.02
 
 
 @dataclass(frozen=True)
@@ -78,7 +71,9 @@ def fit_trees(
         _boost(fit, trees, _MOST_ROUNDS, 2 if data.task.power == 0 else 1, tick)
     fit.sweep(times=2 if trees else 4)
 
-    strongest = np.argsort(-trees.importance(), kind="stable")[:_MOST_PARTNERS] if trees else []
+    strongest: Any = (
+        np.argsort(-trees.importance(), kind="stable")[:_MOST_PARTNERS] if trees else []
+    )
     partners: list[Any] = [Halving.fit(X, int(j), categorical[j]) for j in strongest]
     codes = [tree.ancestry[:, node].astype(np.int32) for tree, node in data.codes]
     factors = [*(partner.factor(X) for partner in partners), *codes]
@@ -112,14 +107,14 @@ def fit_trees(
                 # The top level is the code's own, which has its effect already.
                 fit.add(tree, node, np.append(0, np.full(len(factor), 0.03 / (len(factor) + 1))))
                 interactions.append(Interaction(code, level, twin, cross))
-            fit.sweep(fit.terms[-len(twins) :], times=P.get("s1", 2))
+            fit.sweep(fit.terms[-len(twins) :], times=2)
             tick()
         if len(interactions) == before:
             break
-        fit.sweep(times=P.get("s2", 3))
+        fit.sweep(times=3)
         if trees:
             _boost(fit, trees, trees.rounds + 100, 1, tick)
-    return trees and trees.fitted(), interactions
+    return trees.fitted() if trees else None, interactions
 
 
 def _head_start(fit: JointFit, trees: Boosting) -> None:

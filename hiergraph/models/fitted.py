@@ -88,7 +88,7 @@ class FittedModel:
         factors = [code.factor[:, cell] for code, cell in zip(self.codes, cells, strict=True)]
         located += [(interaction.locate(factors, X), None) for interaction in self.interactions]
         readings = [term.read(0, *at) for term, at in zip(self.terms, located, strict=True)]
-        new = np.reshape([own.count == 0 for own in readings[: len(cells)]], (len(cells), len(X)))
+        new = np.reshape([own.n_rows == 0 for own in readings[: len(cells)]], (len(cells), len(X)))
         scored = Scored(part, cells, readings, new, {})
         if self.averaging:
             slope = TASKS[self.target.task].averaging(self.intercept + offset + scored.margin)
@@ -165,7 +165,7 @@ class FittedModel:
     @classmethod
     def from_state(cls, state: State) -> Self:
         base, second = state["base"], state["second"]
-        restored = {
+        restored: State = {
             "layout": ColumnLayout(**state["layout"]),
             "target": Target.from_state(state["target"]),
             "matrix": Matrix([Column(**column) for column in state["matrix"]["columns"]]),

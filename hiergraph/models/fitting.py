@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.blend.boosting import FoldTrees
-from hiergraph.blend.joint import Data, JointFit, P
+from hiergraph.blend.joint import Data, JointFit
 from hiergraph.blend.linear import Linear
 from hiergraph.core.frames import eager, generator, paired
 from hiergraph.core.tasks import TASKS
@@ -26,7 +26,8 @@ from hiergraph.predictors.copies import row_hashes
 from hiergraph.predictors.matrix import Matrix
 from hiergraph.predictors.screen import Reason
 
-_FOLDS = P.get("K", 4)
+_FOLDS = 4
+_UNOBSERVED = 0.3
 _AVERAGING = np.linspace(0, 1, 5)
 # A model may use a code's relatives. It keeps a column that looks like a leak, with a warning: an
 # honest predictor can be as strong.
@@ -66,7 +67,7 @@ def fit(
     joint = JointFit(data, first_stage.deal(data, whole, hashes, _FOLDS, rng), _FOLDS)
 
     base: FoldTrees | Linear | None
-    seed, interactions = int(rng.integers(2**31)), []
+    seed, interactions = int(rng.integers(2**31)), list[first_stage.Interaction]()
     if params.base == "linear":
         base = Linear.fit(joint, X, matrix.n_categories, tick=partial(tick, "Fitting the GLM"))
     else:
@@ -142,20 +143,21 @@ def _held_out(
 ) -> tuple[list[Term], Scored]:
     """The terms on all rows, and each training row as the fit that left it out sees it."""
     terms, readings = [], []
-    for position, effects in enumerate(joint.terms):
-        is_code = position < len(codes)
-        vectors = codes[position].vectors if is_code else None
-        term, own = Term.of(joint, effects, vectors, is_code), None
+    for code, held, effects in zip(codes, whole, joint.terms, strict=False):
+        terms.append(Term.of_code(joint, effects, vectors := code.vectors))
         if vectors is not None:
             # Some new codes will come without having been observed.
-            unobserved = whole[position] & (rng.random(vectors.shape[1]) < 0.3)
-            own = np.where(unobserved, np.nan, vectors)[:, effects.node]
-        readings.append(term.read(joint.fold, effects.node, own))
-        terms.append(term.on_all_rows())
+            unobserved = held & (rng.random(len(held)) < _UNOBSERVED)
+            vectors = np.where(unobserved, np.nan, vectors)[:, effects.node]
+        readings.append(terms[-1].read(joint.fold, effects.node, vectors))
+    for effects in joint.terms[len(codes) :]:
+        terms.append(Term.of_interaction(joint, effects))
+        readings.append(terms[-1].read(joint.fold, effects.node))
     shape = len(codes), len(joint.fold)
-    new = np.reshape([reading.count == 0 for reading in readings[: len(codes)]], shape)
+    new = np.reshape([reading.n_rows == 0 for reading in readings[: len(codes)]], shape)
     cells = [code.rows.node for code in codes]
-    return terms, Scored(joint.held_out(joint.predictors_part), cells, readings, new, {})
+    served = [term.on_all_rows() for term in terms]
+    return served, Scored(joint.held_out(joint.predictors_part), cells, readings, new, {})
 
 
 def _variances(

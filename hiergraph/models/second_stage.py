@@ -7,21 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from hiergraph.blend.boosting import Boosting, FoldTrees
-from hiergraph.blend.joint import Data, P
+from hiergraph.blend.joint import Data
 from hiergraph.core.frames import Floats, Ints
 from hiergraph.models.terms import Reading
 
-N_FOLDS = P.get("f2", 3)
-_TREES = {
-    **{
-        "max_depth": P.get("d2", 5),
-        "eta": P.get("eta2", 0.08),
-        "min_child_weight": P.get("mc2", 40),
-        "reg_lambda": P.get("lam2", 20),
-    },
-    **{"subsample": 0.7, "colsample_bynode": P.get("cs2", 0.5), "max_bin": P.get("bin2", 64)},
-}
-_MOST_ROUNDS, _PATIENCE, _TURN = P.get("r2", 300), 15, 5
+N_FOLDS = 3
+_TREES = {"max_depth": 5, "eta": 0.08, "min_child_weight": 40, "reg_lambda": 20, "max_bin": 64}
+_TREES |= {"subsample": 0.7, "colsample_bynode": 0.5}
+_MOST_ROUNDS, _PATIENCE, _TURN = 300, 15, 5
 
 
 def features(X: np.ndarray, predictors_part: Floats, readings: Sequence[Reading]) -> np.ndarray:
@@ -76,7 +69,7 @@ class SecondStage:
             for _ in range(_TURN):
                 trees.grow(derivatives)
             margin = np.take_along_axis(trees.margin, fold[None, None], axis=0)[0]
-            if (loss := data.loss(start + margin) @ weight) < lowest * (1 - P.get("tol2", 0)):
+            if (loss := data.loss(start + margin) @ weight) < lowest:
                 lowest, rounds, best = loss, trees.rounds, margin
             tick()
         if not (fitted := trees.fitted(rounds)):

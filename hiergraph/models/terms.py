@@ -4,14 +4,14 @@ A table has the fits along its first axis. In training a row reads the fit that 
 model keeps only the last, which is on all rows. So both run through the same code.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hiergraph.blend import prior
 from hiergraph.blend.effects import Effects
-from hiergraph.blend.joint import JointFit, P
+from hiergraph.blend.joint import JointFit
 from hiergraph.core.frames import Floats, Ints
 
 # With this many rows a node, no one row shows in the top level's effects on all rows.
@@ -24,7 +24,7 @@ class Reading(NamedTuple):
     part: Floats
     graph: Floats | float
     variance: Floats
-    count: Floats
+    n_rows: Floats
     features: list[Floats]
 
 
@@ -40,6 +40,8 @@ class Term:
         The effects down to the node, and down to its top level if a code has several.
     variance, count : ndarray of shape (n_fits, 1, n_cells)
         The value's variance in units of the noise, and the training rows at and below the cell.
+    raw : ndarray of shape (n_fits, n_outputs, n_cells)
+        Those rows' own mean, less that of all. Unlike ``value``, it owes nothing to other terms.
     rest, slopes : ndarray of shape (n_fits, n_outputs, n_nodes or d), optional
         Given its vector, a code's value is ``rest + slopes · vector``.
     """
@@ -53,59 +55,45 @@ class Term:
     slopes: Floats | None = None
 
     @classmethod
-    def of(cls, fit: JointFit, effects: Effects, vectors: Floats | None, is_code: bool) -> Self:
-        tree, count = effects.tree, effects.tree.roll_up(effects.sums(fit.weight > 0))
-        # A held-out row counts the other rows of all folds, as a new row does.
-        count[:-1] = np.where(count[:-1] > 0, count[-1] - 1, 0)
-        variance = effects.variance.mean(axis=1, keepdims=True)
-        y = fit.data.y - np.average(fit.data.y, axis=1, weights=fit.data.weight)[:, None]
-        raw = tree.roll_up(effects.sums(fit.weight * y)) / (
-            tree.roll_up(effects.sums(fit.weight)) + P.get("rp", 1)
-        )
-        if P.get("raw", 1) == 2:
-            raw = tree.roll_up(effects.total) / (tree.roll_up(effects.weight) + 0.1)
-        if not is_code:
-            leaf = tree.depth == len(tree.levels)
-            return cls(effects.value, variance, count * leaf, raw * leaf)
+    def of_interaction(cls, fit: JointFit, effects: Effects) -> Self:
+        variance, count, raw = _summaries(fit, effects)
+        complete = effects.tree.depth == len(effects.tree.levels)
+        return cls(effects.value, variance, count * complete, raw * complete)
+
+    @classmethod
+    def of_code(cls, fit: JointFit, effects: Effects, vectors: Floats | None) -> Self:
+        tree, value, top, rest, slopes = effects.tree, effects.value, None, None, None
+        variance, count, raw = _summaries(fit, effects)
         unknown = variance + tree.below(effects.ratios.mean(axis=0))
-        top = rest = slopes = None
+        variance, count, raw = (
+            np.concatenate(cells, axis=-1)
+            for cells in ((variance, unknown), (count, 0 * count), (raw, 0 * raw))
+        )
         if len(tree.levels) > 1:
             large = len(tree.levels[0].parent) * _LARGE_NODES < len(effects.node)
-            source = (
-                np.broadcast_to(effects.value[-1], effects.value.shape) if large else effects.value
-            )
+            source = np.broadcast_to(value[-1], value.shape) if large else value
             top = source[..., tree.ancestry[0].clip(0)]
         if vectors is not None:
             weight, total, ratio = effects.weight, effects.total, effects.ratio
             noise = np.full(len(ratio), fit.noise)
             strength = prior.learn_strength(tree, weight[-1], total[-1], vectors, ratio, noise)
-            (plain, _), (rest, slopes) = (
-                prior.informed_means(tree, weight, total, vectors, ratio, own)
-                for own in (0 * strength, strength)
-            )
-            rest += effects.value - plain
-        cells = (
-            np.concatenate([variance, unknown], axis=-1),
-            np.concatenate([count, 0 * count], axis=-1),
-        )
-        return cls(
-            effects.value, *cells, np.concatenate([raw, 0 * raw], axis=-1), top, rest, slopes
-        )
+            plain, _ = prior.informed_means(tree, weight, total, vectors, ratio, 0 * strength)
+            rest, slopes = prior.informed_means(tree, weight, total, vectors, ratio, strength)
+            rest += value - plain
+        return cls(value, variance, count, raw, top, rest, slopes)
 
     def on_all_rows(self) -> Self:
-        tables = (getattr(self, field.name) for field in fields(self))
-        return type(self)(*(None if table is None else table[-1:].copy() for table in tables))
+        tables: Any = {name: t if t is None else t[-1:].copy() for name, t in vars(self).items()}
+        return type(self)(**tables)
 
     def read(self, fit: Any, cell: Ints, vectors: Floats | None = None) -> Reading:
         """``fit`` is each row's, or one for all. ``vectors`` has shape (d, n_rows)."""
         node = cell % self.value.shape[-1]
         part, graph = _at(self.value, fit, node), 0.0
         variance, count = _at(self.variance, fit, cell), _at(self.count, fit, cell)
-        features = [part - _at(self.value, fit, 0 * node), count]
+        features = [part - _at(self.value, fit, 0 * node), count, _at(self.raw, fit, cell)]
         if self.variance.shape[-1] > self.value.shape[-1]:
             features.append(variance)
-        if P.get("raw", 1):
-            features.append(_at(self.raw, fit, cell))
         if self.top is not None:
             features.append(_at(self.top, fit, node))
         if vectors is not None and self.rest is not None and self.slopes is not None:
@@ -113,8 +101,20 @@ class Term:
             informed = _at(self.rest, fit, node) + np.einsum("rod,dr->or", slopes, vectors)
             graph = np.nan_to_num(informed - part)
             features[0] += graph
-            features += [vectors] if P.get("vc", 1) else []
+            features.append(vectors)
         return Reading(part, graph, variance[0], count[0], features)
+
+
+def _summaries(fit: JointFit, effects: Effects) -> tuple[Floats, Floats, Floats]:
+    """By fit and node: the value's variance, the number of rows, and their raw mean."""
+    y = fit.data.y - np.average(fit.data.y, axis=1, weights=fit.data.weight, keepdims=True)
+    count, weight, total = (
+        effects.tree.roll_up(effects.sums(term))
+        for term in (np.sign(fit.weight), fit.weight, fit.weight * y)
+    )
+    # A held-out row counts the other rows of all folds, as a new row does.
+    count[:-1] = np.where(count[:-1] > 0, count[-1] - 1, 0)
+    return effects.variance.mean(axis=1, keepdims=True), count, total / (weight + 1)
 
 
 def _at(table: Floats, fit: Any, cell: Ints) -> Floats:

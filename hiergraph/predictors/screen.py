@@ -124,7 +124,8 @@ def choose_predictors(
             choice.left_out[name] = against[0]
         else:
             choice.used.append(name)
-            choice.suspects |= {name: why for why in reversed(found) if why in _DOUBTS}
+            if doubts := [why for why in found if why in _DOUBTS]:
+                choice.suspects[name] = Reason.LEAK if Reason.LEAK in doubts else doubts[0]
     return choice
 
 
@@ -191,9 +192,9 @@ def _reasons(
     if response and _is_target(values, numbers, response):
         yield Reason.TARGET
     dates = text and len(distinct) > MOST_CATEGORIES and _written_dates(column)
-    if many and len(distinct) > len(column) * (0.5 if text else 0.99):
-        if text or (column.dtype.is_integer() and _counts_rows(typed(whole))):
-            yield Reason.DATES if dates else Reason.ID
+    unique = many and len(distinct) > len(column) * (0.5 if text else 0.99)
+    if unique and (text or (column.dtype.is_integer() and _counts_rows(typed(whole)))):
+        yield Reason.DATES if dates else Reason.ID
     if many and (numbers is None or not np.nansum(numbers % 1)):
         yield from (why for levels in codes if (why := _relation(values, levels)))
     if many and response:

@@ -220,7 +220,7 @@ def test_too_many_classes_are_refused():
         ({"extras": ["std"]}, {}, "extras may hold"),
         ({"blend": "sigmoid", "extras": "se"}, {}, "needs blend='bayes'"),
         ({"blend": "sigmoid"}, {"offset": [0, 0, 0]}, "never nets"),
-        ({"m": -1}, {}, "m must be a number"),
+        ({"m": -1}, {}, "m == -1, must be >= 0"),
         ({"cv": 1}, {}, "cv must be"),
         ({"start": "sector"}, {}, "start must be a level"),
         ({"start": {"cdoe": 1}}, {}, "no column 'cdoe'"),
