@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """Per node: the mean, its variance in units of the noise, and λ, the credibility of its rows."""
+    """Per node: the mean, its variance in units of the noise, and λ, its credibility."""
 
     mean: Floats
     variance: Floats

@@ -76,7 +76,7 @@ class Blender:
         return blend, np.where(np.isnan(self.vectors[0]), blend.value, informed)
 
     def finds_no_effect(self, sums: NodeSums) -> bool:
-        """Whether the level variances are such as chance gives, and no code or vector stands out."""
+        """Whether the level variances are as chance gives, and no code or vector stands out."""
         rule, variances = self.settings.rule, self.variances
         if variances is None or np.any(self.strength):
             return False

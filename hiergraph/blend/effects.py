@@ -49,7 +49,7 @@ class Effects:
         self.total = self.sums(slope) + self.weight * self.value
 
     def learn_variances(self, noise: float, steps: int) -> None:
-        """MacKay's fixed point, on the fit of all rows. Each step moves a ratio at most threefold."""
+        """MacKay's fixed point, on the fit of all rows. A step moves a ratio at most threefold."""
         for _ in range(steps):
             ratio = self.ratio
             evidence = bayes.upward(self.tree, self.weight[-1], self.total[-1], ratio)

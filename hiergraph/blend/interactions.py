@@ -127,7 +127,7 @@ class Search[Key]:
     def best(self, fit: JointFit, most: int) -> Iterator[tuple[Key, float]]:
         """Up to ``most`` candidates and their scores. The caller fits each before the next comes.
 
-        A candidate is tested again before it is given out, so one that an earlier one covers is not.
+        Each is tested again first, since an earlier one may have covered it.
         """
         keys = list(self.cells)
         heap: list[tuple[float, int, int]] = [(-np.inf, -1, i) for i in range(len(keys))]

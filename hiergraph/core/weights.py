@@ -15,8 +15,8 @@ def weight_unit(frame: Eager | Lazy, y: Any, sample_weight: Any) -> float:
     """The weight of one row: 1 for frequencies, and otherwise the mean weight.
 
     Taken as repeats, a loan of 60,000 dollars would be as many loans, and nothing would be shrunk.
-    Fractions are no frequencies, unless their mean is near 1 already. Nor are whole numbers that are
-    large and hardly ever 1 or 2, unless the rows are laid out as a table of counts.
+    Fractions are no frequencies, unless their mean is near 1 already. Nor are whole numbers that
+    are large and hardly ever 1 or 2, unless the rows are laid out as a table of counts.
     """
     weight = nw.col("weight").cast(nw.Float64)
     if isinstance(frame, nw.LazyFrame):

@@ -60,8 +60,8 @@ def fit(
 ) -> tuple[Fitted, dict[str, Any], Folds | None]:
     """Fit under the encoder's ``params``; ``given`` holds the target and what goes with it.
 
-    With ``cross``, each code's out-of-fold outputs follow: an array of shape (n_columns, n_rows) or,
-    for a lazy frame, a :class:`CrossFit` and the folds to look it up by.
+    With ``cross``, each code's out-of-fold outputs follow: an array of shape (n_columns, n_rows)
+    or, for a lazy frame, a :class:`CrossFit` and the folds to look it up by.
     """
     # Read the inputs.
     _check(params, given)
@@ -220,7 +220,7 @@ def _by_split(
 
 
 def _centred(opening: Encoding) -> Settings:
-    """Settings that keep later values around the opening rows' mean, lest their level be a clock."""
+    """Keep later values around the opening rows' mean, or their level would be a clock."""
     settings, family = opening.blender.settings, opening.sums.family
     mean, (low, high) = family.raw(opening.sums.sums).mean.ravel(), family.task.bounds
     usable = settings.rule.blend == "bayes" and ((low < mean) & (mean < high)).all()

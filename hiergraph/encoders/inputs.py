@@ -1,4 +1,4 @@
-"""The first step of every fit: from a caller's frame to a response, predictors and grouped codes."""
+"""The first step of every fit: from a frame to a response, predictors and grouped codes."""
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -53,7 +53,7 @@ class Inputs:
     def read(
         cls, X: Any, codes: Any, task: str, given: Mapping[str, Any], folds_by: Iterable[Any] = ()
     ) -> Inputs:
-        """``given`` holds ``y`` and what goes with it; ``folds_by`` the groups, the key and ``cv``."""
+        """``given`` holds ``y`` and what goes with it; ``folds_by`` groups, key and ``cv``."""
         frame, _ = wrap(X)
         if not (columns := names_of(frame)):
             raise ValueError(

@@ -24,8 +24,8 @@ def predictor_margins(
 ) -> tuple[str, Floats]:
     """The task whose link nets the predictors out, and each row's margins on that scale.
 
-    The model is fitted to a sample of the rows. An amount that is never negative is netted as a count
-    is, by a factor, if subtracting would send many codes below zero; an effect keeps its own link.
+    The model is fitted to a sample of the rows. An amount that is never negative is netted by a
+    factor if subtracting would send many codes below zero; an effect keeps its own link.
     """
     rows = np.arange(len(X)) if response.weight is None else np.flatnonzero(response.weight)
     rows = rows[sample_rows(len(rows), _SAMPLE)]

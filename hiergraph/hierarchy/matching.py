@@ -70,7 +70,7 @@ class Matcher:
             self._check_spelling(self.hierarchy.identify([level.take(unknown) for level in paths]))
 
     def _as_trained(self, frame: Eager) -> Ints | None:
-        """The rows' nodes if all are written exactly as training codes, which spares the reading."""
+        """The rows' nodes if all are written exactly as training codes. This is quicker."""
         columns = []
         for name, spelling in zip(
             (*self.hierarchy.columns, self.column), self.spellings, strict=True

@@ -44,11 +44,11 @@ class BlendModel(BaseEstimator):
     def explain(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Any:
         """Each row's margin, on the link scale, as a frame of parts that add up to it.
 
-        The columns are ``(baseline)``, ``(predictors)``, each level of each code, its graph if there
-        is an embedder, each interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``, which includes
-        log(exposure). A level below the deepest that training knew is 0. With several classes, each
-        column comes once for each, as ``{column}_{class}``, and a class's add up to its margin in
-        the softmax.
+        The columns are ``(baseline)``, ``(predictors)``, each level of each code, its graph, each
+        interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``, which includes
+        log(exposure); those that the model lacks are absent. A level below the deepest that
+        training knew is 0. With several classes, each column comes once for each, as
+        ``{column}_{class}``, and a class's add up to its margin in the softmax.
         """
         fitted, frame = self._fitted(), self._frame(X)
         offsets = self._offset(frame, exposure, offset)
@@ -140,7 +140,7 @@ class BlendModel(BaseEstimator):
         return self._fitted().layout.aligned(eager(X, "A model"), has_names(X), self)[0]
 
     def _scores(self, X: Any, exposure: Any, offset: Any) -> Iterator[tuple[Floats, Scored]]:
-        """For each batch of rows, its margins on the target's own scale, and how they came about."""
+        """For each batch of rows, its margins, and how they came about."""
         fitted, frame = self._fitted(), self._frame(X)
         for batch, own in _batches(frame, self._offset(frame, exposure, offset)):
             scored = fitted.score(batch, own)

@@ -38,7 +38,7 @@ class BlendClassifier(ClassifierMixin, BlendModel):
     embedder : GraphEmbedder, optional
         Its vectors inform rare codes, and new ones once :meth:`observe` has seen their rows.
     positive : label, optional
-        Of two classes, the one that :meth:`explain` and :meth:`table` speak of; by default the last.
+        Of two classes, the one that :meth:`explain` and :meth:`table` speak of; else the last.
     progress : bool, default=True
         Show a bar, in a terminal or a notebook, once a fit has taken three seconds.
     random_state : int or None, default=0
@@ -209,7 +209,7 @@ class BlendRegressor(RegressorMixin, BlendModel):
 
         Parameters
         ----------
-        y, sample_weight, exposure, offset, groups : array-like of shape (n_rows,), or a column's name
+        y, sample_weight, exposure, offset, groups : array-like, or a column's name
             ``y`` is the total over the row's exposure, not a rate. The offset is on the link scale.
             Rows of one group are held out together.
         """

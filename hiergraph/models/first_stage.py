@@ -17,7 +17,7 @@ _TREES |= {"subsample": 0.8, "colsample_bynode": 0.8}
 _TURN, _HEAD_START, _MOST_ROUNDS = 10, 100, 300
 _MOST_PARTNERS = 12
 _SEARCHES, _PER_SEARCH = 3, 5
-# Above each score, an interaction gets twins with cuts shifted by these shares, to smooth its steps.
+# Above each score, an interaction gets twins with cuts shifted by these shares, to smooth it.
 _SHIFTS = [(50, (0.19, 0.38, 0.69)), (15, (1 / 3,)), (0, ())]
 # This share of the codes goes whole into one fold, unless a code has more of the rows than that.
 _HELD_WHOLE, _LARGEST_HELD = 0.1, 0.02
@@ -25,7 +25,7 @@ _HELD_WHOLE, _LARGEST_HELD = 0.1, 0.02
 
 @dataclass(frozen=True)
 class Interaction:
-    """A ``level`` of a ``code``, crossed with a predictor or with the code at position ``partner``."""
+    """A ``level`` of a ``code``, crossed with a predictor, or with the code at a position."""
 
     code: int
     level: int
@@ -50,7 +50,7 @@ def codes_held_whole(data: Data, rng: np.random.Generator) -> list[Any]:
 def deal(
     data: Data, whole: Sequence[Any], hashes: Any, n_folds: int, rng: np.random.Generator
 ) -> Ints:
-    """Each row's fold. Rows with equal ``hashes`` share one, and so do those of a ``whole`` code."""
+    """Each row's fold. Rows with equal ``hashes`` share one, as do those of a ``whole`` code."""
     size = len(data.weight)
     folds = at_random(size, n_folds, rng) if hashes is None else from_hash(hashes, n_folds, rng)
     fold = folds.of_row.astype(np.intp)
@@ -62,7 +62,7 @@ def deal(
 def fit_trees(
     fit: JointFit, X: np.ndarray, categorical: Any, tested: Ints, seed: int, tick: Callable[[], Any]
 ) -> tuple[FoldTrees | None, list[Interaction]]:
-    """Boost, and add the interactions that the held-out residuals of the ``tested`` rows call for."""
+    """Boost, and add the interactions that the ``tested`` rows' held-out residuals call for."""
     data, trees = fit.data, None
     if X.shape[1]:
         settings = data.tree_settings(_TREES | {"seed": seed})

@@ -1,4 +1,4 @@
-"""A fitted model: from a frame to the parts of each row's margin. docs/production.md has the format."""
+"""A fitted model: from a frame to the parts of each row's margin."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -58,7 +58,7 @@ class FittedModel:
     variances : list of dict
         The rows of the table of level variances.
     given : dict
-        For ``exposure`` and ``offset``, if training had them: a column's name, or None for an array.
+        For ``exposure`` and ``offset``, if training had them: its column's name, or else None.
     files : list of (int, str)
         The size and SHA-256 digest of each training file, if the rows came from files.
     """

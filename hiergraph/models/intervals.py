@@ -18,7 +18,7 @@ class Intervals:
     """An error has the scale ``sqrt(variance(mean) * (1 + ratio * uncertainty))``.
 
     The uncertainty is the variance of the row's effects, over the noise of such a row.
-    ``quantiles`` has shape (2, n_levels): those of the scaled errors of known codes, and of new ones.
+    ``quantiles`` has shape (2, n_levels): of the scaled errors of known codes, and of new ones.
     """
 
     ratio: float

@@ -26,7 +26,7 @@ def features(X: np.ndarray, predictors_part: Floats, readings: Sequence[Reading]
 
 @dataclass(frozen=True)
 class SecondStage:
-    """``shares`` says, for each code, how much of the trees' margin a row gets if that code is new."""
+    """``shares`` has, for each code, how much of the trees' margin a row gets if that is new."""
 
     trees: FoldTrees
     shares: Floats
@@ -92,7 +92,7 @@ class SecondStage:
 
 
 def _share(code: Ints, gain: Floats, cost: Floats) -> float:
-    """The best multiple of a margin on held-out new codes, less its standard error over the codes."""
+    """The best multiple of a margin on held-out new codes, less its standard error."""
     if not (total := cost.sum()):
         return 0.0
     best = gain.sum() / total

@@ -1,7 +1,7 @@
 """Fitted effects as tables by node, and what each row takes from them.
 
-A table has the fits along its first axis. In training a row reads the fit that left it out; a fitted
-model keeps only the last, which is on all rows. So both run through the same code.
+A table has the fits along its first axis. In training a row reads the fit that left it out; a
+fitted model keeps only the last, which is on all rows. So both run through the same code.
 """
 
 from dataclasses import dataclass

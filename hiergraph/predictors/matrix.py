@@ -67,7 +67,7 @@ class Matrix:
         return np.array([len(column.categories or ()) for column in self.columns], np.int64)
 
     def read(self, frame: Eager) -> np.ndarray:
-        """Single precision, one column a predictor. Blank numbers and rare or new labels are NaN."""
+        """Single precision, one column a predictor. Blank numbers and unknown labels are NaN."""
         X = np.empty((len(self.columns), len(frame)), np.float32)
         for row, column in zip(X, self.columns, strict=True):
             np.clip(column.read(frame), -1e38, 1e38, out=row, casting="same_kind")
@@ -75,7 +75,7 @@ class Matrix:
 
 
 def labels(column: nw.Series[Any]) -> tuple[Ints, list[str]]:
-    """Each row's position among the distinct values, and their texts, whatever the column's type."""
+    """Each row's position among the distinct values, and their texts, whatever their type."""
     index, values = factorize(column)
     return index, list(map(_text, values if isinstance(values, np.ndarray) else values.to_pylist()))
 

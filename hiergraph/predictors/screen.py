@@ -143,7 +143,7 @@ def named_predictors(frame: Eager | Lazy, given: Any, barred: Iterable[Any]) -> 
 
 
 def loss_removed(values: Ints, response: Response) -> float:
-    """The share of the loss that knowing a row's value removes, when learned from the other rows."""
+    """The share of the loss that knowing a row's value removes, learned from other rows."""
     task, y = response.target.task, response.numbers
     if response.target.classes:
         # Log loss needs only the chance of a row's own class, however many classes there are.

@@ -17,7 +17,7 @@ def upgraded(kind: str, state: State, version: int) -> State:
 
 
 def _from_format_1(encoding: dict[str, Any], task: str) -> None:
-    """Format 1 has one sum of squares for all nodes, so its Bayes rule stays the plain normal one."""
+    """Format 1 has one sum of squares for all nodes, so its Bayes rule is not robust."""
     settings, saved = encoding.pop("recipe"), encoding.pop("ledger")
     settings["rule"]["robust"] = False
     sums, origin = saved["sums"], 0.0

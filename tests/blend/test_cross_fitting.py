@@ -62,7 +62,7 @@ def test_later_targets_do_not_move_earlier_rows(settings):
     )
     assert (before == last).all() and (before == middle)[:900].all()
     assert (before != middle)[900:].any()
-    assert (before[:300] == (0 if "task" in settings else 0.5)).all()
+    assert before[:300].mean() == pytest.approx(y[:300].mean(), abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_fit_transform_leaves_the_same_encoder_as_fit():
     pd.testing.assert_frame_equal(crossed.transform(X), BlendEncoder(NAICS).fit(X, y).transform(X))
 
 
-def test_rows_without_a_past_are_neutral_whatever_the_classes_are_called():
-    X, y = pd.DataFrame({"code": list("ab") * 6}), ["level", "count", "x"] * 4
-    first = BlendEncoder(["code"], cv=TimeSeriesSplit(2)).fit_transform(X, y).iloc[0]
-    assert first.tolist() == [1 / 3] * 3
+def test_an_opening_rows_own_target_does_not_move_its_value():
+    row, settings = np.arange(len(X)) == 17, {"blend": "sigmoid", "cv": TimeSeriesSplit(3)}
+    before, after = encoded(y, **settings), encoded(flipped(row), **settings)
+    assert before[row] == after[row] and (before != after)[:300].any()

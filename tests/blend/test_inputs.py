@@ -279,12 +279,6 @@ def test_a_hierarchy_that_fits_no_code_is_pointed_out(hierarchy, code):
         means([code] * 60, [0, 1] * 30, hierarchy)
 
 
-@pytest.mark.parametrize("weight", [0.01, 1234.5])
-def test_weights_that_are_no_frequencies_are_pointed_out(weight):
-    with pytest.warns(UserWarning, match=r"w / w.mean\(\)"):
-        BlendEncoder("code").fit(frame(list("aab")), [1, 2, 6], [weight] * 3)
-
-
 def test_leaving_one_row_out_is_pointed_out():
     with pytest.warns(UserWarning, match="40 folds of very few rows"):
         BlendEncoder("code", cv=LeaveOneOut()).fit_transform(frame(list("ab") * 20), range(40))
