@@ -21,6 +21,11 @@ OUTPUTS = {"regression": "RawFormulaVal", "count": "Exponent"}
 spent = 0.0
 
 
+def cpu_seconds() -> float:
+    """Those of this process and of CatBoost's fits."""
+    return time.process_time() + spent
+
+
 def run(task: str, train: pd.DataFrame, y, test: pd.DataFrame, **settings) -> np.ndarray:
     """Predictions for ``test``. Text columns are CatBoost's categories."""
     global spent

@@ -19,6 +19,15 @@ def write(rows, name):
     print(table.to_string(index=False))
 
 
+def replace_row(name: str, row: dict, key: list[str]) -> None:
+    """Put ``row`` in `results/<name>`, in place of any with the same ``key``, and show it."""
+    print(row, flush=True)
+    path = RESULTS / name
+    rows = pd.concat([*([pd.read_csv(path)] if path.exists() else []), pd.DataFrame([row])])
+    with staged_file(path) as scratch:
+        rows.drop_duplicates(key, keep="last").sort_values(key).to_csv(scratch, index=False)
+
+
 def markdown(table: pd.DataFrame) -> str:
     rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
