@@ -17,19 +17,20 @@ class FoldTrees:
 
     booster: Any
     n_folds: int
+    n_outputs: int
 
     def predict(self, X: np.ndarray) -> Floats:
         """Shape (n_outputs, n_rows): the mean of the folds' margins."""
         margins = self.booster.inplace_predict(X, predict_type="margin", validate_features=False)
-        return margins.reshape(len(X), self.n_folds, -1).mean(axis=1, dtype=np.float64).T
+        return margins.reshape(len(X), self.n_folds, self.n_outputs).mean(axis=1, dtype=float).T
 
     def to_state(self) -> State:
         model = np.frombuffer(self.booster.save_raw("ubj"), np.uint8)
-        return {"booster": model, "n_folds": self.n_folds}
+        return vars(self) | {"booster": model}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(xgb.Booster(model_file=bytearray(state["booster"])), state["n_folds"])
+        return cls(**state | {"booster": xgb.Booster(model_file=bytearray(state["booster"]))})
 
 
 class Boosting:
@@ -77,4 +78,4 @@ class Boosting:
     def fitted(self, rounds: int | None = None) -> FoldTrees | None:
         """The first ``rounds`` trees, by default all, without the training rows."""
         rounds = self.rounds if rounds is None else rounds
-        return FoldTrees(self.booster[:rounds], len(self.margin)) if rounds else None
+        return FoldTrees(self.booster[:rounds], *self.margin.shape[:2]) if rounds else None

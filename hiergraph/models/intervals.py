@@ -9,7 +9,7 @@ from hiergraph.core.frames import Floats
 from hiergraph.core.tasks import Task
 
 _LEVELS = np.linspace(0, 1, 1001)
-# New codes get quantiles of their own if this many held-out rows had one.
+# Known codes and new ones are measured apart if each has this many held-out rows.
 _ENOUGH = 300
 
 
@@ -18,11 +18,12 @@ class Intervals:
     """An error has the scale ``sqrt(variance(mean) * (1 + ratio * uncertainty))``.
 
     The uncertainty is the variance of the row's effects, over the noise of such a row.
-    ``quantiles`` has shape (2, n_levels): of the scaled errors of known codes, and of new ones.
+    ``quantiles`` are those of known codes' scaled errors. New codes' are ``widening`` times those.
     """
 
     ratio: float
     quantiles: Floats
+    widening: float
 
     @classmethod
     def fit(
@@ -38,24 +39,24 @@ class Intervals:
                 + np.log(scale) @ weight
             )
 
-        ratio = min(2.0 ** np.arange(-2, 5), key=deviance)
+        ratio = min(2.0 ** np.arange(5), key=deviance)
         errors = (y - mean) / _scale(task, mean, variance, ratio)
-        groups = [
-            own if np.count_nonzero(weight[own]) >= _ENOUGH else slice(None) for own in (~new, new)
-        ]
-        quantiles = [
-            np.quantile(errors[g], _LEVELS, weights=weight[g], method="inverted_cdf")
-            for g in groups
-        ]
-        return cls(float(ratio), np.array(quantiles))
+
+        def quantiles(values: Floats, rows: Any, levels: Any) -> Any:
+            rows = rows if np.count_nonzero(weight[rows]) >= _ENOUGH else slice(None)
+            return np.quantile(values[rows], levels, weights=weight[rows], method="inverted_cdf")
+
+        known, unknown = (quantiles(np.abs(errors), rows, 0.9) for rows in (~new, new))
+        widening = max(unknown / known, 1.0) if known else 1.0
+        return cls(float(ratio), quantiles(errors, ~new, _LEVELS), float(widening))
 
     def bounds(
         self, task: Task, mean: Floats, variance: Floats, new: Any, coverage: float
     ) -> Floats:
         """Shape (n_rows, 2)."""
         tails = [(1 - coverage) / 2, (1 + coverage) / 2]
-        ends = np.array([np.interp(tails, _LEVELS, own) for own in self.quantiles])[1 * new]
-        scale = _scale(task, mean, variance, self.ratio)
+        ends = np.interp(tails, _LEVELS, self.quantiles)
+        scale = _scale(task, mean, variance, self.ratio) * np.where(new, self.widening, 1)
         return (mean[:, None] + ends * scale[:, None]).clip(*task.bounds)
 
 
