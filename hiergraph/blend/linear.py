@@ -41,9 +41,8 @@ class Linear:
         tick: Callable[[], Any] = lambda: None,
     ) -> Self:
         """Take Newton steps in turns with the effects of ``fit``, until its margins stand still."""
-        parts = [
-            _design(*column, fit.data.weight) for column in zip(X.T, n_categories, strict=True)
-        ]
+        weight = fit.data.weight
+        parts = [_design(*column, weight) for column in zip(X.T, n_categories, strict=True)]
         # Where there are codes, the roots of their trees are the intercept.
         design = np.vstack([np.full(len(X), 1.0 * (not fit.terms)), *(part[0] for part in parts)])
         coefficients = np.zeros((*fit.margin.shape[:2], len(design)))
@@ -52,15 +51,15 @@ class Linear:
             fit.sweep()
             slope, curvature = fit.derivatives(fit.margin)
             for output, own in enumerate(coefficients.swapaxes(0, 1)):
-                ridge = _RIDGE * curvature[-1, output].mean() + 1e-12
+                ridge = _RIDGE * curvature[-1, output].sum() / weight.sum() + 1e-12
                 hessian = _hessian(fit, design, curvature[-1, output], output)
                 gradient = design @ slope[:, output].T - ridge * own.T
                 step = np.linalg.solve(hessian + ridge * np.eye(len(design)), gradient).T
-                moved = np.sqrt(np.mean((step[-1] @ design) ** 2))
+                moved = np.sqrt(np.average((step[-1] @ design) ** 2, weights=weight))
                 own += step * fit.share * min(1, fit.limit / max(moved, 1e-300))
             fit.set_predictors_part(coefficients @ design)
             tick()
-            if np.std(fit.margin[-1] - before) < 1e-4:
+            if np.cov(fit.margin[-1] - before, aweights=weight, ddof=0).max() < 1e-8:
                 break
         fit.sweep()
         fitted = coefficients[-1]

@@ -22,6 +22,8 @@ _TREES = {
 }
 _ROUNDS, _TURN = 20, 5
 _SWEEPS = 6
+# In the trend no code counts for more of the rows than this, or its effect would set the slopes.
+_LARGEST_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,18 @@ class PredictorModel:
     trees: FoldTrees | None
 
     @classmethod
-    def fit(cls, data: Data, X: np.ndarray, n_categories: Ints) -> Self:
-        pooled = JointFit(replace(data, codes=[]))
-        linear = Linear.fit(pooled, X, n_categories, steps=4)
+    def fit(cls, data: Data, X: np.ndarray, n_categories: Ints, *, trend: bool) -> Self:
+        _, node = max(data.codes, key=lambda code: len(code[0]))
+        share = np.bincount(node, data.weight)[node] / data.weight.sum()
+        weight = data.weight / np.maximum(share / _LARGEST_SHARE, 1)
+        pooled = JointFit(replace(data, codes=[], weight=weight))
+        linear = Linear.fit(pooled, X, n_categories, steps=4 * trend)
         reach = pooled.predictors_part.min(), pooled.predictors_part.max()
         fit = JointFit(replace(data, offset=data.offset + pooled.predictors_part[0]), n_folds=1)
         trees = Boosting(
             X, n_categories > 0, data.weight, (1, len(data.y)), data.tree_settings(_TREES)
         )
-        fit.sweep(times=2)
+        fit.sweep(times=_SWEEPS if data.task.power else 2)
         while trees.rounds < _ROUNDS:
             fit.grow(trees, _TURN)
             fit.sweep()
@@ -67,7 +72,8 @@ def other_codes(data: Data, folds: Folds | None) -> Iterator[Floats]:
     Each fold's are fitted without it, or a row's target would reach its value through them.
     """
     fit = JointFit(data, *(folds or ()))
-    fit.sweep(times=_SWEEPS)
+    # Coarse codes go first: they would be slow to win back what a finer one had taken.
+    fit.sweep(sorted(fit.terms, key=lambda term: len(term.tree)), _SWEEPS)
     effects = fit.margin - data.offset
     for term in fit.terms:
         yield data.scale * (effects - term.value.take(term.node, axis=-1))

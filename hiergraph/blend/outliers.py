@@ -13,8 +13,9 @@ from hiergraph.core.frames import Floats
 
 # A row is wild beyond 10 standard deviations, and a code beyond 4.
 _WILD_ROW, _WILD_CODE = 10**2, 4**2
-# A mean with this squared t-statistic rests on more than a row or two.
-_SUPPORTED = 5
+# A mean with this squared t-statistic rests on more than a row or two. One that rests on under a
+# hundredth of its rows needs the second figure.
+_SUPPORTED, _SUPPORTED_BY_SPIKES = 5, 30
 
 
 def capped(sums: NodeSums) -> NodeSums:
@@ -39,8 +40,10 @@ def capped(sums: NodeSums) -> NodeSums:
         centre = np.median(mean[fold, varied])
         between = weight[fold] * (mean[fold] - centre) ** 2
         size = (within + between) / n.clip(1e-300)
-        usual = np.quantile(size[varied], 0.9, method="lower")
-        supported = size[(n - 1) * between > _SUPPORTED * within].max(initial=0)
+        tame = size[varied & (size <= _WILD_ROW**2 * np.median(size[varied]))]
+        usual = np.quantile(tame, 0.9, method="lower")
+        needed = np.where(100 * between > within, _SUPPORTED, _SUPPORTED_BY_SPIKES)
+        supported = size[(n - 1) * between > needed * within].max(initial=0)
         limit = n * max(3 * usual, 10 * supported) + _WILD_ROW * usual
         wild = np.flatnonzero(within + between > limit)
         scale = np.sqrt(limit[wild] / (within + between)[wild])
@@ -48,7 +51,8 @@ def capped(sums: NodeSums) -> NodeSums:
         for name in {"total", "residual"} & new.keys():
             new[name][fold, 0, wild] += weight[fold, wild] * (moved - mean[fold, wild])
         about_origin = weight[fold, wild] * (moved - sums.origin) ** 2
-        new["square"][fold, 0, wild] = within[wild] * scale**2 + about_origin
+        scatter = np.minimum(within[wild] * scale**2, (n[wild] + _WILD_ROW) * usual)
+        new["square"][fold, 0, wild] = scatter + about_origin
     return replace(sums, sums=new)
 
 

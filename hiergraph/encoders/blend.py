@@ -63,8 +63,9 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         splits. A splitter is not shown the target.
     hide, jitter : float
         In :meth:`fit_transform`, when predictors are netted out: the share of codes that are
-        treated as new, and the noise added to values, in standard errors. By default there is no
-        noise, but for classes under time-ordered folds.
+        treated as new, and the noise added to values, in standard errors. By default the share is
+        0.1, or 0.02 for a flat code; and there is no noise, but for classes under time-ordered
+        folds.
     midpoint, width : float
         Sigmoid rule: ``λ = 1 / (1 + exp((midpoint - n) / width))`` (Micci-Barreca, 2001).
     m : float
@@ -110,7 +111,7 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         extras: Any = (),
         handle_unknown: str = "root",
         cv: Any = 5,
-        hide: float = 0.1,
+        hide: float | None = None,
         jitter: float | None = None,
         midpoint: float = 25.0,
         width: float = 20.0,

@@ -43,7 +43,7 @@ class Training:
     X: np.ndarray | None
     n_categories: Any
     nets_codes: bool
-    hide: float
+    hide: float | None
     jitter: float
     rng: np.random.Generator
 
@@ -148,12 +148,15 @@ def _by_fold(
         encodings[name], constant = encoding, None
         if others is None:
             continue
-        judged = (training.hide or training.jitter) and whole.count.sum() >= _ROWS_TO_JUDGE
+        if (hide := training.hide) is None:
+            # The new codes of a flat column all get one value, which takes few rows to learn.
+            hide = 0.02 if len(rows.tree.levels) == 1 and vectors is None else 0.1
+        judged = (hide or training.jitter) and whole.count.sum() >= _ROWS_TO_JUDGE
         if judged and encoding.blender.finds_no_effect(whole):
             # The mean of all rows is the same for each, so it tells none of them its target.
             constant = whole.family.raw(whole.sums).mean
         crossed[name] = CrossFit(
-            encoding.blender, others, training.rng, training.hide, training.jitter, constant
+            encoding.blender, others, training.rng, hide, training.jitter, constant
         )
     return encodings, crossed
 
@@ -237,7 +240,7 @@ def _check(params: Any, given: Mapping[str, Any]) -> None:
     check_number(params.midpoint, "midpoint")
     check_number(params.width, "width", min_val=0, include_boundaries="neither")
     check_number(params.m, "m", min_val=0)
-    check_number(params.hide, "hide", min_val=0, max_val=0.9)
+    check_number(params.hide or 0, "hide", min_val=0, max_val=0.9)
     check_number(params.jitter or 0, "jitter", min_val=0, max_val=10)
     if params.blend != "bayes" and given["offset"] is not None:
         raise ValueError(f"An offset needs blend='bayes': the {params.blend} rule never nets.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from hiergraph.core.tasks import TASKS
 from hiergraph.hierarchy.rows import MAX_CELLS, Rows
 
 _SAMPLE = 30_000
-# Beyond this share of the rows in codes that are netted to below zero, subtracting is wrong.
+# Beyond this share of rows or codes that end up below zero, subtracting is wrong.
 _MOST_NEGATIVE = 0.1
+# The mean square over the squared mean, of amounts whose standard deviation is thrice their mean.
+_SKEWED = 10
 
 
 def predictor_margins(
@@ -25,7 +28,7 @@ def predictor_margins(
     """The task whose link nets the predictors out, and each row's margins on that scale.
 
     The model is fitted to a sample of the rows. An amount that is never negative is netted by a
-    factor if subtracting would send many codes below zero; an effect keeps its own link.
+    factor where subtracting does not suit it; an effect keeps its own link.
     """
     rows = np.arange(len(X)) if response.weight is None else np.flatnonzero(response.weight)
     rows = rows[sample_rows(len(rows), _SAMPLE)]
@@ -35,16 +38,14 @@ def predictor_margins(
     nodes = [code.tree.pruned(code.node[rows]) for code in codes]
 
     def fit(task: str) -> netting.PredictorModel:
-        return netting.PredictorModel.fit(
-            Data.of(TASKS[task], sample, nodes), X[rows], n_categories
-        )
+        # The next model adds, so it could not put back what a trend took as a factor.
+        data, trend = Data.of(TASKS[task], sample, nodes), task == response.target.task
+        return netting.PredictorModel.fit(data, X[rows], n_categories, trend=trend)
 
     model = fit(task)
     if task == "regression" and output == "value" and response.extent[0] >= 0:
         (margin,) = model.predict(X[rows])
-        net = sample.weighted(sample.y - margin + np.average(margin, weights=sample.weight))
-        below = (np.average(np.bincount(n, net)[n] < 0, weights=sample.weight) for _, n in nodes)
-        if max(below) > _MOST_NEGATIVE:
+        if _multiplies(sample, margin, [node for _, node in nodes]):
             model = fit(task := "count")
     return task, model.predict(X)
 
@@ -81,6 +82,17 @@ def net_sums(
         stacked = {n: np.concatenate([part.sums[n] for part in parts]) for n in whole.sums if parts}
         result[name] = whole, replace(whole, sums=stacked) if parts else None
     return result
+
+
+def _multiplies(amounts: Response, margin: Floats, codes: Sequence[Ints]) -> bool:
+    """Whether the amounts are very skewed, or subtracting ``margin`` sends many below zero."""
+    mean = partial(np.average, weights=amounts.weight)
+    net = amounts.weighted(amounts.y - margin + mean(margin))
+    below = []
+    for node in codes:
+        negative = np.bincount(node, net) < 0
+        below += [mean(negative[node]), negative[np.unique(node)].mean()]
+    return max(below) > _MOST_NEGATIVE or mean(amounts.y**2) > _SKEWED * mean(amounts.y) ** 2
 
 
 def _winsorised(y: Floats, weight: Floats | None) -> Floats:

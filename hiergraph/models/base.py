@@ -113,7 +113,7 @@ class BlendModel(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def _fit(self, inputs: Inputs, given: dict[str, Any], groups: Any) -> Self:

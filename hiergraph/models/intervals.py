@@ -47,7 +47,12 @@ class Intervals:
             return np.quantile(values[rows], levels, weights=weight[rows], method="inverted_cdf")
 
         known, unknown = (quantiles(np.abs(errors), rows, 0.9) for rows in (~new, new))
-        widening = max(unknown / known, 1.0) if known else 1.0
+        widening = 1.0
+        if known and new.any() and not new.all():
+            # Whatever a few held-out codes show, a new code's interval is the wider one.
+            relative = _scale(task, mean, variance, ratio) / _scale(task, mean, 0 * variance, ratio)
+            least = np.median(relative[~new]) / np.median(relative[new])
+            widening = max(unknown / known, least**0.5)
         return cls(float(ratio), quantiles(errors, ~new, _LEVELS), float(widening))
 
     def bounds(

@@ -40,7 +40,9 @@ def encoder(case: Case, train, test, *, graph=False, **settings):
 def model(case: Case, train, test, *, graph=False):
     X, classes = pd.concat([case.given, case.levels], axis=1), case.task in ("binary", "multiclass")
     fitted = (BlendClassifier if classes else BlendRegressor)(**_arguments(case, graph))
-    fitted.set_params(progress=False).fit(X.iloc[train], case.y[train]).observe(rows := X.iloc[test])
+    fitted.set_params(progress=False).fit(X.iloc[train], case.y[train]).observe(
+        rows := X.iloc[test]
+    )
     predicted = fitted.predict_proba(rows) if classes else fitted.predict(rows)
     return {"own": predicted[:, 1] if case.task == "binary" else predicted}
 

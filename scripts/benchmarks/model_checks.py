@@ -7,6 +7,7 @@ import resource
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -94,7 +95,7 @@ def one_row() -> str:
     jobs = {
         "hiergraph, on a frame": lambda: own.predict_proba(row),
         "`XGBClassifier`, on a frame of numbers": lambda: peer.predict_proba(plain),
-        "`XGBClassifier`, on an array": lambda array=plain.to_numpy(): peer.predict_proba(array),
+        "`XGBClassifier`, on an array": partial(peer.predict_proba, plain.to_numpy()),
     }
     times = [f"{seconds * 1e3:.2f}" for seconds in side_by_side(*jobs.values())]
     return markdown(pd.DataFrame({"`predict_proba`": list(jobs), "ms": times}))

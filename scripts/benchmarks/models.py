@@ -52,7 +52,7 @@ def run(name: str, method: str, folds: list[int] | None) -> None:
 
 
 def table(rows: pd.DataFrame, methods: dict) -> str:
-    """Loss (CPU seconds) by case, as means over the folds that all of ``methods`` there have run."""
+    """Loss (CPU seconds) by case, as means over the folds that all its ``methods`` have run."""
     lines = []
     for name in CASES:
         own = rows[(rows["case"] == name) & rows["method"].isin(methods)]

@@ -101,11 +101,11 @@ def test_one_rare_event_is_no_surprise():
 
 def test_intervals_cover_rare_outcomes_at_every_level_of_value():
     rng = np.random.default_rng(0)
-    truth, code = expit(rng.normal(-4.1, 0.7, 5000)), rng.integers(5000, size=500_000)
+    truth, code = expit(rng.normal(-4.1, 0.7, 20_000)), rng.integers(20_000, size=2_000_000)
     encoder = BlendEncoder("c", extras="se").fit(
         pd.DataFrame({"c": code}), rng.binomial(1, truth[code])
     )
-    value, error = by_code(encoder, 5000), by_code(encoder, 5000, "c_se")
+    value, error = by_code(encoder, 20_000), by_code(encoder, 20_000, "c_se")
     covered = np.abs(value - truth) < 1.96 * error
     tenths = covered[np.argsort(value)].reshape(10, -1).mean(axis=1)
     assert 0.9 < tenths.min() < tenths.max() < 0.98
@@ -123,6 +123,16 @@ def test_wild_rows_do_not_flatten_the_other_codes(task, wild, n_wild, columns):
     values = by_code(BlendEncoder("c", task=task).fit(X[columns], y), 500, x=0.0)
     others = np.setdiff1d(range(500), X["c"][:n_wild])
     assert spearmanr(values[others], truth[others]).statistic > 0.9
+
+
+@pytest.mark.parametrize("wild_codes", [[0] * 6, range(1, 13)])
+def test_nor_do_wild_rows_in_a_dominant_code_or_in_many_codes(wild_codes):
+    rng = np.random.default_rng(0)
+    code, truth = rng.integers(80, size=8000) * (rng.random(8000) > 0.7), rng.normal(size=80)
+    y = rng.normal(truth[code])
+    code[: len(wild_codes)], y[: len(wild_codes)] = wild_codes, 1e6
+    values = by_code(BlendEncoder("c").fit(pd.DataFrame({"c": code}), y), 80)
+    assert spearmanr(values[13:], truth[13:]).statistic > 0.9
 
 
 @pytest.mark.parametrize("copies", [2, 3])

@@ -251,7 +251,9 @@ def test_degenerate_data_gives_finite_values(task, codes, y):
         warnings.simplefilter("ignore", DeprecationWarning)
         assert np.isfinite(encoder.fit_transform(X, y).drop(columns="x")).all(axis=None)
     if task != "multiclass":
-        assert encoder.transform(X)["code"].mean() == pytest.approx(np.mean(y), abs=0.01)
+        assert encoder.transform(X)["code"].between(min(y), max(y)).all()
+        plain = encoder.set_params(predictors=[]).fit(X, y).transform(X)
+        assert plain["code"].mean() == pytest.approx(np.mean(y), abs=0.01)
 
 
 def test_codes_fitted_as_the_text_of_floats_are_whole_numbers():

@@ -19,7 +19,6 @@ NAICS = {"NAICS": Hierarchy.naics()}
 loans = simulate_loans(1500, 80)
 X, y = loans.X[["NAICS", "urban"]], loans.y
 
-CROSS_FITTED = "fit_transform is cross-fitted, so it differs from fit then transform on purpose"
 FRACTIONS = "the check's codes are fractional floats, which are refused"
 CANNOT_APPLY = {
     "check_positive_only_tag_during_fit": FRACTIONS,
@@ -27,9 +26,6 @@ CANNOT_APPLY = {
 }
 IN_PARTS = "the check calls partial_fit, and netting needs all rows at once"
 NETTED = dict.fromkeys(["check_fit_score_takes_y", "check_n_features_in_after_fitting"], IN_PARTS)
-NETTED |= dict.fromkeys(
-    ["check_transformer_general", "check_transformer_data_not_an_array"], CROSS_FITTED
-)
 
 
 @parametrize_with_checks(

@@ -3,6 +3,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hiergraph import BlendClassifier, BlendRegressor
 
+BY_FOLDS = {
+    "check_sample_weight_equivalence_on_dense_data": "trees draw their rows and folds at random"
+}
+
 
 @pytest.mark.filterwarnings("ignore:.*looks like a leak")
 @parametrize_with_checks(
@@ -12,6 +16,7 @@ from hiergraph import BlendClassifier, BlendRegressor
         BlendClassifier(base="linear"),
         BlendRegressor(base="linear"),
     ],
+    expected_failed_checks=lambda model: BY_FOLDS if model.base == "trees" else {},
     xfail_strict=True,
 )
 def test_estimator_checks(estimator, check):

@@ -109,7 +109,8 @@ def test_means_and_intervals_hold_for_seen_and_new_codes(fitted):
     if task in ("binary", "multiclass"):
         chance, hit = model.predict_proba(X)[:, -1], y == model.classes_[-1]
         for rows in (~new, new):
-            assert np.polyfit(chance[rows], hit[rows], 1)[0] == pytest.approx(1, abs=0.2)
+            (slope, _), covariance = np.polyfit(chance[rows], hit[rows], 1, cov=True)
+            assert slope == pytest.approx(1, abs=4 * covariance[0, 0] ** 0.5)
         return
     low, high = model.predict_interval(X).T
     # A count is often on its lower bound, 0.
