@@ -30,7 +30,8 @@ class FoldTrees:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(**state | {"booster": xgb.Booster(model_file=bytearray(state["booster"]))})
+        booster = xgb.Booster(model_file=bytearray(state["booster"]))
+        return cls(booster, state["n_folds"], state["n_outputs"])
 
 
 class Boosting:

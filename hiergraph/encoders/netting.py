@@ -92,7 +92,8 @@ def _multiplies(amounts: Response, margin: Floats, codes: Sequence[Ints]) -> boo
     for node in codes:
         negative = np.bincount(node, net) < 0
         below += [mean(negative[node]), negative[np.unique(node)].mean()]
-    return max(below) > _MOST_NEGATIVE or mean(amounts.y**2) > _SKEWED * mean(amounts.y) ** 2
+    skewed = mean(amounts.y**2) > _SKEWED * mean(amounts.y) ** 2
+    return bool(skewed or max(below) > _MOST_NEGATIVE)
 
 
 def _winsorised(y: Floats, weight: Floats | None) -> Floats:

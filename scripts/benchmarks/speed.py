@@ -17,7 +17,6 @@ from torch_geometric.nn import DeepGraphInfomax, Linear, MeanAggregation
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
 from hiergraph.datasets import simulate_loans
-from hiergraph.evaluation.protocol import Trees
 
 
 def row(work, peer, own_job, peer_job):
@@ -104,13 +103,16 @@ def with_predictors():
             partial(GraphEmbedder().fit, features, codes),
             partial(stock_infomax, features, codes),
         )
-    X, y = loans.X.rename(columns={"NAICS": "code"}), loans.y
-    yield row(
-        "`fit_transform` net of 7 predictors, 688,081 rows",
-        "one XGBoost fit",
-        lambda: ours().fit_transform(X, y),
-        lambda: Trees("binary").fit(features.to_numpy(np.float32), y),
-    )
+    for n_rows, n_codes in SIZES:
+        loans = simulate_loans(n_rows, n_codes)
+        X, text = loans.X.rename(columns={"NAICS": "code"}), loans.X["NAICS"].astype("str")
+        levels = pd.DataFrame({f"digits {n}": text.str[:n] for n in range(2, 7)})
+        yield row(
+            f"`fit_transform` with 7 predictors in the frame, {n_rows:,} rows",
+            "scikit-learn, five columns",
+            partial(ours().fit_transform, X, loans.y),
+            partial(TargetEncoder().fit_transform, levels, loans.y),
+        )
 
 
 def interfaces():
