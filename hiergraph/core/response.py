@@ -62,7 +62,9 @@ class Response:
         """``y`` in memory as floats, or as each row's position among the sorted classes."""
         if not self.target.classes:
             return self.y
-        return pd.Index(self.target.values).get_indexer(self.y * 1 if _is_bool(self.y) else self.y)
+        index, found = pd.factorize(self.y)
+        position = {label: i for i, label in enumerate(self.target.values or ())}
+        return np.array([position.get(label, -1) for label in found.tolist()])[index]
 
     @property
     def outputs(self) -> Floats:
@@ -191,10 +193,6 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> tuple[Response, 
     extent = sample.extent if target.classes else (found["low"], found["high"])
     offsets = None if offset is None else [offset]
     return Response(target, y, weight, exposure, offsets, 1.0, extent, sample.origin), sample
-
-
-def _is_bool(y: Any) -> bool:
-    return isinstance(y, np.ndarray) and y.dtype == bool
 
 
 def _check_size(n_rows: int, weighted: Any) -> None:

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from io import BytesIO
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,9 @@ def write(path: str | PathLike[str], kind: str, state: State) -> None:
 
 def read(path: str | PathLike[str]) -> tuple[str, State, int]:
     """The kind and the state that :func:`write` saved, and their format."""
+    content = BytesIO(Path(path).read_bytes())
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(content) as archive:
 
             def restore(value: State) -> Any:
                 if value.keys() != {"$array"}:

@@ -111,7 +111,7 @@ def test_the_parts_of_a_flat_code_add_up_beside_the_code(run):
     run(LINEAR.replace(":prefixes=1", ""))
     assert run(f"{APPLY} --explain")[0] == 0
     found = pd.read_csv("o.csv")
-    parts = found[["(baseline)", "(predictors)", "code: effect"]]
+    parts = found[["(baseline)", "(predictors)", "code: effect", "(uncertainty)"]]
     assert_allclose(expit(parts.sum(axis=1)), found["probability_Good"], rtol=1e-6)
     assert "log-odds of Good" in run(f"{APPLY} --explain --positive Bad")[2]
 

@@ -73,7 +73,7 @@ def test_a_model_of_the_training_vectors_holds_on_served_ones():
 
 def test_the_target_left_in_x_is_no_predictor():
     assert EntityEmbedder("shop").fit(X[:60].assign(y=Y), Y[:60]).predictors_ == ["size"]
-    with pytest.raises(ValueError, match="'y' is a code or the target"):
+    with pytest.raises(ValueError, match="'y' is the target or a code"):
         EntityEmbedder("shop", predictors=["y"]).fit(X[:60].assign(y=Y), "y")
 
 

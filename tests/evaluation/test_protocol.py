@@ -58,9 +58,10 @@ def test_the_trees_are_the_stated_xgboost_and_their_shap_values_add_up():
 
 def test_one_hot_flags_text_and_keeps_gaps():
     frame = pd.DataFrame(
-        {"t": ["b", None, "a"], "n": [1, np.inf, 3], "d": pd.to_datetime(["1970-01-03"] * 3)}
+        {"t": ["b", None, "a"], "n": [1, np.inf, 3], "d": pd.date_range("1970-01-03", periods=3)}
     )
-    np.testing.assert_array_equal(one_hot(frame), [[0, 1, 1, 2], [0, 0, np.nan, 2], [1, 0, 3, 2]])
+    wanted = [[0, 0, 1, 1, 2], [1, 0, 0, np.nan, 3], [0, 1, 0, 3, 4]]
+    np.testing.assert_array_equal(one_hot(frame), wanted)
 
 
 def scores_of(y, code, predicted, task):
