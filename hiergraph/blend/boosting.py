@@ -2,36 +2,31 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 lazy import xgboost as xgb
 
 from hiergraph.core.frames import Floats
-from hiergraph.core.storage import State
 
 
 @dataclass(frozen=True)
 class FoldTrees:
-    """Fitted trees. ``booster`` has ``n_folds * n_outputs`` targets."""
+    """Fitted trees with ``n_folds * n_outputs`` targets, as the bytes of XGBoost's own format."""
 
-    booster: Any
+    model: np.ndarray
     n_folds: int
     n_outputs: int
 
     def predict(self, X: np.ndarray) -> Floats:
         """Shape (n_outputs, n_rows): the mean of the folds' margins."""
-        margins = self.booster.inplace_predict(X, predict_type="margin", validate_features=False)
+        margins = self._booster.inplace_predict(X, predict_type="margin", validate_features=False)
         return margins.reshape(len(X), self.n_folds, self.n_outputs).mean(axis=1, dtype=float).T
 
-    def to_state(self) -> State:
-        model = np.frombuffer(self.booster.save_raw("ubj"), np.uint8)
-        return vars(self) | {"booster": model}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        booster = xgb.Booster(model_file=bytearray(state["booster"]))
-        return cls(booster, state["n_folds"], state["n_outputs"])
+    @cached_property
+    def _booster(self) -> Any:
+        return xgb.Booster(model_file=bytearray(self.model))
 
 
 class Boosting:
@@ -79,4 +74,7 @@ class Boosting:
     def fitted(self, rounds: int | None = None) -> FoldTrees | None:
         """The first ``rounds`` trees, by default all, without the training rows."""
         rounds = self.rounds if rounds is None else rounds
-        return FoldTrees(self.booster[:rounds], *self.margin.shape[:2]) if rounds else None
+        if not rounds:
+            return None
+        model = np.frombuffer(self.booster[:rounds].save_raw("ubj"), np.uint8)
+        return FoldTrees(model, *self.margin.shape[:2])

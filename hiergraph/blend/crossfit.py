@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from hiergraph.blend.blender import Blender
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.frames import Floats, Ints
+from hiergraph.hierarchy.tree import path_keys
 
 # A code with more of the rows than this is no example of a new code.
 _LARGEST_HIDDEN = 0.05
@@ -27,6 +29,8 @@ class CrossFit:
         Noise added to values, in standard errors.
     constant : ndarray or None
         One value for every row, if the code shows no effect: trees would fit its noise.
+    by_row : bool
+        Whether rows of one code and fold may differ in being hidden.
     """
 
     blender: Blender
@@ -35,6 +39,7 @@ class CrossFit:
     hide: float = 0.0
     jitter: float = 0.0
     constant: Floats | None = None
+    by_row: bool = True
 
     def __post_init__(self) -> None:
         if not self.others.count.any(axis=-1).all():
@@ -45,9 +50,11 @@ class CrossFit:
 
     def at(self, cells: Ints) -> Floats:
         """Shape (n_columns, len(cells)), for positions among the flattened folds and nodes."""
-        draws = [self._with_hidden_codes() for _ in range(_DRAWS)] if self.hide else [self.others]
-        values, errors = (np.hstack(part) for part in zip(*map(self._table, draws), strict=True))
+        draws = [self.others]
         if self.hide:
+            draws = [self._with_hidden_codes() for _ in range(_DRAWS if self.by_row else 1)]
+        values, errors = (np.hstack(part) for part in zip(*map(self._table, draws), strict=True))
+        if len(draws) > 1:
             cells = cells + self.others.count.size * self.rng.integers(_DRAWS, size=len(cells))
         values = values.take(cells, axis=1)
         if len(errors):
@@ -59,7 +66,12 @@ class CrossFit:
     def _with_hidden_codes(self) -> NodeSums:
         sums, count = self.others.sums, self.others.sums["count"]
         shown = count > _LARGEST_HIDDEN * count.sum(axis=-1, keepdims=True)
-        shown |= self.rng.random(count.shape) >= self.hide
+        chance = self.rng.random(count.shape)
+        if not self.by_row:
+            # An engine finds the nodes in any order.
+            rank = pc.rank(path_keys(self.others.tree.paths())).to_numpy()
+            chance[..., 1:] = chance[..., rank]
+        shown |= chance >= self.hide
         shown |= ~(count * shown).any(axis=-1, keepdims=True)
         return replace(self.others, sums={name: own * shown for name, own in sums.items()})
 

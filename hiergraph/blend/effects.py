@@ -37,6 +37,12 @@ class Effects:
         """Shape (n_outputs, n_nodes): each node's variance over the noise."""
         return self.ratios.take(self.tree.depth - 1, axis=1)
 
+    def on_all_rows(self) -> Effects:
+        """The last fit alone, with no rows."""
+        alone = Effects(self.tree, self.node[:0], self.ratios, 1)
+        alone.value = self.value[-1:]
+        return alone
+
     def sums(self, terms: Floats) -> Floats:
         """From rows to nodes, along the last axis."""
         flat = terms.reshape(-1, len(self.node))

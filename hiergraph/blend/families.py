@@ -44,6 +44,10 @@ class Family(ABC):
         """Weight and total net of the offset; the mean of all rows is still the raw one."""
 
     @abstractmethod
+    def excess(self, sums: Sums) -> Floats:
+        """How far all rows together lie above their offsets, on the link scale."""
+
+    @abstractmethod
     def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
         """Per output, the net sum of squares and its number of rows.
 
@@ -90,6 +94,9 @@ class Regression(Family):
         shift = _ratio(sums["total"] - sums["residual"], sums["count"])
         return Working(sums["count"], sums["residual"] + shift * sums["count"])
 
+    def excess(self, sums: Sums) -> Floats:
+        return self.squared(sums).mean
+
     def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
         rows = sums["count"].sum()
         return np.array([spread * (1 + 0.1 / rows)]), np.array([rows + 0.1])
@@ -114,6 +121,9 @@ class Count(Family):
     def net(self, sums: Sums) -> Working:
         expected = self.squared(sums).weight
         return Working(expected * _ratio(self.raw(sums).weight, expected), sums["total"])
+
+    def excess(self, sums: Sums) -> Floats:
+        return self.task.link(self.squared(sums).mean)
 
     def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
         raw, rows = self.raw(sums), sums["count"].sum()
@@ -154,6 +164,9 @@ class Binary(Family):
         worth = _ratio(surplus, raw.total) + _ratio(shortfall, zeros)
         return Working((positive + negative) * worth, positive * worth)
 
+    def excess(self, sums: Sums) -> Floats:
+        return np.log(_ratio(sums["surplus"], sums["shortfall"]).clip(1e-12, 1e12))
+
     def scatter(self, sums: Sums, spread: float) -> tuple[Floats, Floats]:
         net = self.net(sums)
         rows, mean = net.weight.sum(axis=-1).ravel() + 10, net.mean.ravel()
@@ -164,6 +177,9 @@ class Multiclass(Binary):
     """Each class against the rest, scaled to sum to one; effects add to a softmax's margins."""
 
     task = TASKS["multiclass"]
+
+    def excess(self, sums: Sums) -> Floats:
+        return 0 * super().excess(sums)
 
     def valid(self, value: Floats) -> Floats:
         value = value.clip(1e-12, 1)

@@ -43,21 +43,28 @@ class Data:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, task: Task, response: Response, codes: Sequence[tuple[Tree, Ints]]) -> Self:
-        """Exposure becomes part of the offset."""
+    def of(
+        cls,
+        task: Task,
+        response: Response,
+        codes: Sequence[tuple[Tree, Ints]],
+        units: tuple[float, float] | None = None,
+    ) -> Self:
+        """Exposure becomes part of the offset. ``units`` is an earlier fit's shift and scale."""
         y = response.outputs
         weight = np.ones(y.shape[1]) if response.weight is None else response.weight
         offset = np.zeros(y.shape) if response.offsets is None else np.array(response.offsets)
         if response.exposure is not None:
             offset += task.link(response.exposure)
-        shift, scale = 0.0, 1.0
+        shift, scale = units or (0.0, 1.0)
         if task.power == 0:
-            shift = np.average(y[0] - offset[0], weights=weight)
-            scale = np.sqrt(np.average((y[0] - offset[0] - shift) ** 2, weights=weight)) or 1.0
+            if units is None:
+                shift = np.average(y[0] - offset[0], weights=weight)
+                scale = np.sqrt(np.average((y[0] - offset[0] - shift) ** 2, weights=weight)) or 1.0
             y, offset = (y - shift) / scale, offset / scale
         elif task.power:
-            mean = np.average(y[0], weights=weight) or 1.0
-            y, shift = y / mean, np.log(mean)
+            shift = shift if units else np.log(np.average(y[0], weights=weight) or 1.0)
+            y = y / np.exp(shift)
         return cls(task, y, weight, offset, codes, float(shift), float(scale))
 
     @cached_property

@@ -1,7 +1,7 @@
 """The encoder's use of the joint fit: what a code's effect is net of, on the link scale."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from hiergraph.blend.joint import Data, JointFit
 from hiergraph.blend.linear import Linear
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Floats, Ints
+from hiergraph.core.storage import State
 
 _TREES = {
     "max_depth": 4,
@@ -65,6 +66,14 @@ class PredictorModel:
         part = self.linear.predict(X).clip(*self.reach)
         return self.intercept + self.scale * (part + self.trees.predict(X) if self.trees else part)
 
+    def to_state(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        linear, trees = Linear(**state["linear"]), state["trees"] and FoldTrees(**state["trees"])
+        return cls(state["intercept"], state["scale"], linear, tuple(state["reach"]), trees)
+
 
 def other_codes(data: Data, folds: Folds | None) -> Iterator[Floats]:
     """For each code, the sum of the other codes' effects: shape (n_folds + 1, n_outputs, n_rows).
@@ -73,10 +82,12 @@ def other_codes(data: Data, folds: Folds | None) -> Iterator[Floats]:
     """
     fit = JointFit(data, *(folds or ()))
     # Coarse codes go first: they would be slow to win back what a finer one had taken.
-    fit.sweep(sorted(fit.terms, key=lambda term: len(term.tree)), _SWEEPS)
-    effects = fit.margin - data.offset
+    fit.sweep(terms := sorted(fit.terms, key=lambda term: len(term.tree)), _SWEEPS)
+    effects = data.shift + data.scale * (fit.margin - data.offset)
     for term in fit.terms:
-        yield data.scale * (effects - term.value.take(term.node, axis=-1))
+        # The intercept counts as the coarsest code's, so that the effects add up to the margin.
+        level = (data.shift + data.scale * fit.intercept) * (term is terms[0])
+        yield effects - level - data.scale * term.value.take(term.node, axis=-1)
 
 
 def against_rest(margin: Floats) -> Floats:

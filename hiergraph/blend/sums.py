@@ -1,6 +1,6 @@
 """Sums on the nodes of a tree. They add, which is all that folds, chunks and merging need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -31,22 +31,33 @@ class NodeSums:
 
     @classmethod
     def gather(
-        cls, rows: Rows, response: Response, folds: Folds | None = None, *, factors: bool = False
+        cls,
+        rows: Rows,
+        response: Response | Sequence[Response],
+        folds: Folds | None = None,
+        *,
+        factors: bool = False,
     ) -> Self:
-        """Sum the response by node and fold. With ``factors``, a regression's offset is a log."""
-        family, names = family_of(response.target.task, factors), ["count"]
+        """Sum the response by node and fold. With ``factors``, a regression's offset is a log.
+
+        Several responses, which differ in weights and offsets, take the place of folds.
+        """
+        fits = [response] if isinstance(response, Response) else response
+        target, names = fits[0].target, list[str]()
 
         def terms() -> Iterator[Term]:
-            yield response.weight
-            for name, term in family.terms(response):
-                names.append(name)
-                yield term
+            for fit in fits:
+                names[:] = ["count"]
+                yield fit.weight
+                for name, term in family_of(target.task, factors).terms(fit):
+                    names.append(name)
+                    yield term
 
-        stacked = rows.sum(terms(), folds, len(response.target.suffixes)).swapaxes(0, 1)
+        stacked = rows.sum(terms(), folds, len(target.suffixes))
+        stacked = stacked.reshape(len(fits), len(names), -1, len(rows.tree)).swapaxes(1, 2)
+        stacked = stacked.reshape(-1, *stacked.shape[2:])
         sums = {name: stacked[:, np.equal(names, name)] for name in dict.fromkeys(names)}
-        return cls(
-            rows.tree, response.target, sums, 0 if factors else response.origin, response.extent
-        )
+        return cls(rows.tree, target, sums, 0 if factors else fits[0].origin, fits[0].extent)
 
     @property
     def family(self) -> Family:
@@ -82,6 +93,13 @@ class NodeSums:
     def out_of_fold(self) -> Self:
         """For each fold, the sums of all the others."""
         return replace(self, sums={name: _others(sums) for name, sums in self.sums.items()})
+
+    def cross_fits(self, folds: Folds | None) -> tuple[Self, Self | None]:
+        """The sums of all rows and, if there are ``folds``, of those outside each."""
+        return self.whole(), self.out_of_fold() if folds else None
+
+    def take(self, folds: slice) -> Self:
+        return replace(self, sums={name: sums[folds] for name, sums in self.sums.items()})
 
     def extended(self, other: Tree) -> tuple[Self, Ints, Ints]:
         """On a tree that also holds the ``other``; there, the nodes of each."""

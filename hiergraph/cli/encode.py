@@ -13,7 +13,7 @@ lazy from hiergraph.core.frames import examples
 lazy from hiergraph.io.reading import TableFile
 lazy from hiergraph.io.writing import write_table
 lazy from hiergraph.jobs.applying import apply_file, load_fitted
-lazy from hiergraph.jobs.fitting import Training, fit_encoder, fit_model
+lazy from hiergraph.jobs.fitting import TrainingFile, fit_encoder, fit_model
 lazy from hiergraph.jobs.scoring import score_file
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
@@ -77,7 +77,7 @@ def fit(
         "offset": offset,
         "groups": groups,
     }
-    training = Training.open(
+    training = TrainingFile.open(
         file,
         code,
         _given(**roles),

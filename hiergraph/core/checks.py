@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from math import isfinite
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from sklearn.utils import check_scalar
 
 from hiergraph.core.frames import examples
+
+# For `warnings.warn`, so that it names the caller's line.
+PACKAGE = (str(Path(__file__).parents[1]),)
 
 
 def check_choice(value: Any, name: str, allowed: Sequence[str]) -> None:

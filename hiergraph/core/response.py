@@ -77,6 +77,16 @@ class Response:
         offsets = self.offsets and [offset[rows] for offset in self.offsets]
         return replace(self, y=self.y[rows], weight=weight, exposure=exposure, offsets=offsets)
 
+    def named(self) -> tuple[dict[str, Term], Response]:
+        """An engine's expressions by new names, and the response that reads columns so named."""
+        terms = {f"_hiergraph_{role}": term for role, term in self._terms().items()}
+        return terms, self._with_terms({r: nw.col(f"_hiergraph_{r}") for r in self._terms()})
+
+    def on(self, frame: Eager) -> Response:
+        """An engine's expressions, worked out on some of its rows in memory."""
+        table = frame.select(**self._terms())
+        return self._with_terms({role: table[role].to_numpy() for role in table.columns})
+
     def updated(self, **changes: Any) -> Response:
         """These rows in memory with ``changes``, and the origin and extent that then suit them."""
         new = replace(self, **changes)
@@ -88,6 +98,14 @@ class Response:
             return new
         residual = new.y if new.offsets is None else new.y - new.offsets[0]
         return replace(new, origin=float(np.average(residual, weights=new.weight)))
+
+    def _terms(self) -> dict[str, Term]:
+        offset = self.offsets and self.offsets[0]
+        terms = {"y": self.y, "weight": self.weight, "exposure": self.exposure, "offset": offset}
+        return {role: term for role, term in terms.items() if term is not None}
+
+    def _with_terms(self, terms: dict[str, Term]) -> Response:
+        return replace(self, offsets=[terms.pop("offset")] if self.offsets else None, **terms)
 
 
 def read_response(
@@ -136,11 +154,7 @@ def _in_memory(frame: Any, task: str, given: dict[str, Any]) -> tuple[Response, 
     target, y = read_target(paired(frame, given["y"], "y"), task, weight)
     if exposure is not None:
         _check_exposure(int(((exposure == 0) & (y > 0)).sum()))
-    if task == "gamma" and not y.all():
-        raise ValueError(
-            f"y is zero in {(y == 0).sum()} row(s), and a gamma target is above zero. Drop those "
-            "rows, or pass task='tweedie'."
-        )
+    _check_gamma(task, task == "gamma" and not y.all())
     y = y if target.classes else np.asarray(y, np.float64)
     response = Response(target, y, weight, exposure, None if offset is None else [offset]).updated()
     return response, response
@@ -175,6 +189,7 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> tuple[Response, 
         if bad := found["rows"] - int(found[role] or 0):
             raise bad_rows(role, bad, [], nonnegative=role not in signed)
     _check_size(found["rows"], found["low"] is not None)
+    _check_gamma(task, found["low"] == 0)
     _check_exposure(int(found.get("unexposed", 0)))
 
     counted = frame if weight is None else frame.filter(weight > 0)
@@ -202,6 +217,14 @@ def _check_size(n_rows: int, weighted: Any) -> None:
         raise ValueError("Every sample_weight is zero. At least one row needs a positive weight.")
 
 
+def _check_gamma(task: str, has_zeros: bool) -> None:
+    if task == "gamma" and has_zeros:
+        raise ValueError(
+            "y is zero in some rows, and a gamma target is above zero. Drop those rows, or pass "
+            "task='tweedie'."
+        )
+
+
 def _check_exposure(n_rows: int) -> None:
     if n_rows:
         raise ValueError(
@@ -214,6 +237,11 @@ def check_offset(rows: Response, asked: str) -> None:
     task, y, (offset,) = rows.target.task, rows.y, rows.offsets
     if task == "multiclass":
         raise ValueError("One offset a row can't serve a multiclass y. Leave offset out.")
+    if is_nonnegative(task) and np.ptp(offset) > 2 * _LARGEST_LOG:
+        raise ValueError(
+            f"The offset is a logarithm here, and runs from {offset.min():g} to {offset.max():g}. "
+            "Pass its logarithm, or pass it as exposure=."
+        )
     if asked == "auto" and task == "regression":
         if y.min() >= 0 and not (y % 1).any() and np.abs(offset).max() < _LARGEST_LOG:
             raise ValueError(

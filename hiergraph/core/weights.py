@@ -16,7 +16,7 @@ def weight_unit(frame: Eager | Lazy, y: Any, sample_weight: Any) -> float:
 
     Taken as repeats, a loan of 60,000 dollars would be as many loans, and nothing would be shrunk.
     Fractions are no frequencies, unless their mean is near 1 already. Nor are whole numbers that
-    are large and hardly ever 1 or 2, unless the rows are laid out as a table of counts.
+    are large and seldom 1 or 2, unless the rows are laid out as a table of counts.
     """
     weight = nw.col("weight").cast(nw.Float64)
     if isinstance(frame, nw.LazyFrame):
@@ -32,7 +32,7 @@ def weight_unit(frame: Eager | Lazy, y: Any, sample_weight: Any) -> float:
     mean, fractions, small = collected(figures).row(0)
     if fractions:
         return 1.0 if 0.5 <= mean <= 3 else mean
-    amounts = mean > _LARGE_MEAN and small < 0.01 and not _is_tally(frame, y, sample_weight)
+    amounts = mean > _LARGE_MEAN and small < 0.1 and not _is_tally(frame, y, sample_weight)
     return mean if amounts else 1.0
 
 

@@ -17,7 +17,6 @@ lazy import networkx as nx
 from hiergraph.core import storage
 from hiergraph.core.checks import check_choice
 from hiergraph.core.frames import Floats, as_list, eager, has_names, require, with_floats, wrap
-from hiergraph.core.response import read_response
 from hiergraph.encoders import fitting
 from hiergraph.serving import engines
 from hiergraph.serving.encoding import Encoding
@@ -64,8 +63,8 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
     hide, jitter : float
         In :meth:`fit_transform`, when predictors are netted out: the share of codes that are
         treated as new, and the noise added to values, in standard errors. By default the share is
-        0.1, or 0.02 for a flat code; and there is no noise, but for classes under time-ordered
-        folds.
+        0.1, or down to 0.02 for a flat code; and there is no noise, but for classes under
+        time-ordered folds.
     midpoint, width : float
         Sigmoid rule: ``λ = 1 / (1 + exp((midpoint - n) / width))`` (Micci-Barreca, 2001).
     m : float
@@ -235,27 +234,24 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, offset: Any = None
     ) -> Self:
-        """Add labelled rows. The result is that of one :meth:`fit` on all rows, in any order.
+        """Add labelled rows. With no netting, the result is that of one :meth:`fit` on all rows.
 
-        Netting out predictors can't be done in parts. An embedder or a pyramid must have been
-        learned by :meth:`fit`; it stays as it is, and describes the new codes.
+        The model of the predictors is learned from the first rows and then held fixed, so those
+        should be typical. An embedder or a pyramid must have been learned by :meth:`fit`; it stays
+        as it is, and describes the new codes.
         """
         given = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
         if not hasattr(self, "_state"):
             return self._adopt(fitting.fit(self, X, given, in_parts=True)[0])
         fitted = self._fitted()
-        fitting.check_additive(fitted.netted, learns_graph=False)
         frame, _ = fitted.layout.aligned(wrap(X)[0], has_names(X), self)
-        response = read_response(frame, self.task, unit=fitted.weight_unit, **given)
-        return self._adopt(fitted.added(frame, response, self.task))
+        return self._adopt(fitted.added(frame, given, self.task))
 
     def merge(self, other: BlendEncoder) -> Self:
         """Add the rows that ``other`` was fitted on, as :meth:`partial_fit` would.
 
         This encoder changes and is returned; ``other`` does not change.
         """
-        for fitted in (self._fitted(), other._fitted()):
-            fitting.check_additive(fitted.netted, bool(fitted.embedders or fitted.pyramids))
         return self._adopt(self._fitted().merged(other._fitted(), self.task))
 
     def observe(self, X: Any) -> Self:

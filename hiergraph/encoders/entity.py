@@ -145,7 +145,7 @@ class EntityEmbedder(TransformerMixin, BaseEstimator):
             raise TypeError(f"EntityEmbedder uses no hierarchy. Pass codes={list(self.codes)}.")
         given = eager(X, "EntityEmbedder")
         read = Inputs.read(
-            X, self.codes, self.task, {"y": y, "sample_weight": sample_weight}, [groups, None]
+            X, self.codes, self.task, {"y": y, "sample_weight": sample_weight}, groups
         )
         codes, target = list(read.sources), read.response.target
         source = _repeated_rows(read.response.weighted(np.ones(len(given))))

@@ -5,30 +5,42 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from hiergraph.blend.blender import EXTRAS, OUTPUTS, Settings
 from hiergraph.blend.crossfit import CrossFit
-from hiergraph.blend.netting import against_rest
 from hiergraph.blend.rules import BLENDS, Rule
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.checks import check_choice, check_number
 from hiergraph.core.folds import Folds, at_random, make_folds
-from hiergraph.core.frames import Floats, Ints, as_list, eager, examples, generator, paired, require
+from hiergraph.core.frames import (
+    Eager,
+    Floats,
+    Ints,
+    Lazy,
+    as_list,
+    eager,
+    examples,
+    generator,
+    paired,
+    require,
+)
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import ENCODER_TASKS
 from hiergraph.encoders.inputs import Code, Inputs
-from hiergraph.encoders.netting import net_sums, predictor_margins
+from hiergraph.encoders.netting import Table, fit_netting, in_memory, on_engine
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.edges import MAX_DEPTH
 from hiergraph.hierarchy.matching import check_hierarchy
+from hiergraph.hierarchy.rows import group_rows
 from hiergraph.predictors.copies import row_hashes
 from hiergraph.predictors.matrix import Matrix
 from hiergraph.predictors.screen import HARMLESS
 from hiergraph.serving.encoding import Encoding
-from hiergraph.serving.fitted import Fitted
+from hiergraph.serving.fitted import ONE_GRAPH, Fitted
+from hiergraph.serving.netting import Netting, Summed
 
-_NO_NETTING = "Pass predictors=[] or net=False, or supply your own model's margins as offset=."
 # With fewer rows than this, finding no effect says little.
 _ROWS_TO_JUDGE = 500
 _OPENING_FOLDS = 5
@@ -36,13 +48,14 @@ _OPENING_FOLDS = 5
 
 @dataclass(frozen=True)
 class Training:
-    """The grouped rows, and what to do with them. ``X`` holds the predictors to net out."""
+    """The grouped rows, and what to do with them. There is a ``table`` if they are to be netted."""
 
+    frame: Eager | Lazy
     codes: Mapping[str, Code]
     settings: Mapping[str, Settings]
-    X: np.ndarray | None
-    n_categories: Any
+    table: Table | None
     nets_codes: bool
+    by_row: bool
     hide: float | None
     jitter: float
     rng: np.random.Generator
@@ -65,7 +78,7 @@ def fit(
     """
     # Read the inputs.
     _check(params, given)
-    inputs = Inputs.read(X, params.codes, params.task, given, [groups, key, params.cv])
+    inputs = Inputs.read(X, params.codes, params.task, given, groups, key, cv=params.cv)
     frame, response = inputs.frame, inputs.response
     if not inputs.sources:
         raise ValueError("codes is empty. Name a code column, as in {'NAICS': Hierarchy.naics()}.")
@@ -75,36 +88,39 @@ def fit(
         predictors = inputs.predictors(params.predictors, given["y"], HARMLESS)
     netted = predictors if nets and response.offsets is None else []
     nets_codes = len(inputs.sources) > 1 and nets and (bool(netted) or params.output == "effect")
-    if in_parts or inputs.is_lazy:
-        check_additive(
-            [*netted, *inputs.sources] if nets_codes else netted, in_parts and bool(graph)
-        )
+    if in_parts and graph:
+        raise ValueError(ONE_GRAPH)
 
     # Group the rows, by code and by fold.
     codes = inputs.group(predictors, params.embedder)
     if isinstance(params.start, Mapping):
         require(list(codes), params.start)
     settings = {name: _settings(params, name, code.rows.hierarchy) for name, code in codes.items()}
-    rng, numbers, n_categories, copies = generator(params.random_state), None, None, None
-    if netted:
-        matrix = Matrix.fit(table := eager(frame, "Netting"), netted)
-        numbers, n_categories = matrix.read(table), matrix.n_categories
-        copies = row_hashes(numbers, [code.rows for code in codes.values()]) if cross else None
+    rng, table, copies = generator(params.random_state), None, None
+    if netted or nets_codes:
+        table = _table(inputs, codes, netted)
+    if cross and not inputs.is_lazy and groups is key is None:
+        # Copies of a row share a fold, whether or not the columns that show them are netted out.
+        read = predictors or inputs.predictors(params.predictors, given["y"], HARMLESS)
+        shown = table if table and netted else _table(inputs, codes, read)
+        copies = row_hashes(shown.X, list(shown.codes.values()))
     folds = make_folds(frame, X, params.cv, groups, key, rng, copies) if cross else None
     jitter = params.jitter
     if jitter is None:
         # In time, a code's exact value would tell trees a row's block. A class's errors are tame.
         jitter = 0.5 if isinstance(folds, list) and response.target.classes else 0.0
     hide, jitter = (params.hide, jitter) if netted else (0.0, 0.0)
-    training = Training(codes, settings, numbers, n_categories, nets_codes, hide, jitter, rng)
+    # An engine sees folds and codes, not rows; folds that it could share must give its values.
+    by_row = key is None and not isinstance(params.cv, str)
+    training = Training(frame, codes, settings, table, nets_codes, by_row, hide, jitter, rng)
 
     # Sum and tabulate.
     values: dict[str, Any]
     if isinstance(folds, list):
         together = copies if groups is None else paired(eager(frame, "cv"), groups, "groups")
-        encodings, values = _by_split(training, response, folds, together)
+        encodings, netting, values = _by_split(training, response, folds, together)
     else:
-        encodings, values = _by_fold(training, response, folds)
+        encodings, netting, values = _by_fold(training, response, folds)
         if folds and not inputs.is_lazy:
             values = {name: own.at(codes[name].rows.cells(folds)) for name, own in values.items()}
     for name, encoding in encodings.items():
@@ -114,6 +130,7 @@ def fit(
         encodings,
         predictors,
         [*netted, *codes] if nets_codes else netted,
+        netting,
         {name: code.embedder for name, code in codes.items() if code.embedder},
         {name: code.pyramid for name, code in codes.items() if code.pyramid},
         response.unit,
@@ -121,26 +138,21 @@ def fit(
     return fitted, values, folds if isinstance(folds, Folds) else None
 
 
-def check_additive(netted: Sequence[str], learns_graph: bool) -> None:
-    """Refuse settings under which the sums of parts would not add up to one fit on all rows."""
-    if netted:
-        raise ValueError(
-            f"Netting out {examples(netted)} needs all rows at once, in memory, and not a lazy "
-            f"frame or a part. {_NO_NETTING}"
-        )
-    if learns_graph:
-        raise ValueError(
-            "An embedder or a pyramid learned on one part would differ from another part's. Use a "
-            "given Hierarchy with no embedder; or fit once, and add later rows with partial_fit."
-        )
+def _table(inputs: Inputs, codes: Mapping[str, Code], netted: Sequence[str]) -> Table:
+    frame, rows = inputs.sample.frame, {name: code.rows for name, code in codes.items()}
+    if inputs.is_lazy:
+        rows = {name: group_rows(frame, name, own.hierarchy) for name, own in rows.items()}
+    matrix = Matrix.fit(frame, netted)
+    return Table(frame, rows, matrix, matrix.read(frame))
 
 
 def _by_fold(
     training: Training, response: Response, folds: Folds | None
-) -> tuple[dict[str, Encoding], dict[str, CrossFit]]:
+) -> tuple[dict[str, Encoding], Netting | None, dict[str, CrossFit]]:
     """Each code's encoding from all rows and, given folds, its values without each."""
     encodings, crossed = {}, {}
-    for name, (whole, others) in _sums(training, response, folds).items():
+    netting, sums = _sums(training, response, folds)
+    for name, (whole, others) in sums.items():
         rows, vectors = training.codes[name].rows, training.codes[name].vectors
         encoding = Encoding.fit(
             name, rows.hierarchy, rows.spellings, whole, training.settings[name], vectors
@@ -149,46 +161,44 @@ def _by_fold(
         if others is None:
             continue
         if (hide := training.hide) is None:
-            # The new codes of a flat column all get one value, which takes few rows to learn.
-            hide = 0.02 if len(rows.tree.levels) == 1 and vectors is None else 0.1
+            hide = _default_hide(encoding)
         judged = (hide or training.jitter) and whole.count.sum() >= _ROWS_TO_JUDGE
         if judged and encoding.blender.finds_no_effect(whole):
             # The mean of all rows is the same for each, so it tells none of them its target.
             constant = whole.family.raw(whole.sums).mean
         crossed[name] = CrossFit(
-            encoding.blender, others, training.rng, hide, training.jitter, constant
+            encoding.blender, others, training.rng, hide, training.jitter, constant, training.by_row
         )
-    return encodings, crossed
+    return encodings, netting, crossed
+
+
+def _default_hide(encoding: Encoding) -> float:
+    """The new codes of a flat column all get one value, which takes few of them to learn."""
+    if len(encoding.tree.levels) > 1 or encoding.blender.vectors is not None:
+        return 0.1
+    few = 3 if encoding.blender.settings.output == "value" else 0
+    return min(max(few / len(encoding.tree), 0.02), 0.1)
 
 
 def _sums(
     training: Training, response: Response, folds: Folds | None
-) -> dict[str, tuple[NodeSums, NodeSums | None]]:
-    """Each code's sums over all rows, and over those outside each fold."""
-    codes, task = {name: code.rows for name, code in training.codes.items()}, response.target.task
-    if training.X is not None:
-        for rows in codes.values():
-            rows.check_room(folds.size if folds else 1, len(response.target.suffixes))
-        output = next(iter(training.settings.values())).output
-        task, margins = predictor_margins(
-            training.X, training.n_categories, response, list(codes.values()), output
-        )
-        response = response.updated(offsets=margins)
-    if training.nets_codes:
-        return net_sums(task, response, codes, folds)
-    if training.X is not None:
-        response = replace(response, offsets=against_rest(response.offsets))
-    factors = task != response.target.task
-    sums = {
-        name: NodeSums.gather(rows, response, folds, factors=factors)
-        for name, rows in codes.items()
-    }
-    return {name: (own.whole(), own.out_of_fold() if folds else None) for name, own in sums.items()}
+) -> tuple[Netting | None, dict[str, Summed]]:
+    """What the sums are net of; and each code's, over all rows and over those outside each fold."""
+    codes = {name: code.rows for name, code in training.codes.items()}
+    if (table := training.table) is None:
+        sums = {n: NodeSums.gather(rows, response, folds) for n, rows in codes.items()}
+        return None, {name: own.cross_fits(folds) for name, own in sums.items()}
+    output = next(iter(training.settings.values())).output
+    if isinstance(frame := training.frame, nw.LazyFrame):
+        netting = fit_netting(table, response.on(table.frame), output, training.nets_codes)
+        return netting, on_engine(netting, table, frame, codes, response, folds)
+    netting = fit_netting(table, response, output, training.nets_codes)
+    return netting, in_memory(netting, table, response, folds)
 
 
 def _by_split(
     training: Training, response: Response, splits: Sequence[tuple[Ints, Ints]], together: Any
-) -> tuple[dict[str, Encoding], dict[str, Floats]]:
+) -> tuple[dict[str, Encoding], Netting | None, dict[str, Floats]]:
     """When training rows are not simply all the others, as in time: a fit of its own per split.
 
     The opening rows, which no split tests, are cross-fitted among themselves, with those of equal
@@ -197,7 +207,7 @@ def _by_split(
     size, values = len(response.y), {}
     weight, tested = response.weighted(np.ones(size)), np.zeros(size, bool)
 
-    def fit_on(rows: Ints, folds: Folds | None = None) -> tuple[dict[str, Encoding], Any]:
+    def fit_on(rows: Ints, folds: Folds | None = None) -> tuple[dict[str, Encoding], Any, Any]:
         counted = response.updated(weight=weight * np.bincount(rows, minlength=size))
         return _by_fold(training, counted, folds)
 
@@ -210,16 +220,16 @@ def _by_split(
         fold = np.zeros(size, np.int64)
         own = None if together is None else together[opening]
         fold[opening] = at_random(len(opening), _OPENING_FOLDS, training.rng, own).of_row
-        encodings, crossed = fit_on(opening, folds := Folds(fold, _OPENING_FOLDS))
+        encodings, _, crossed = fit_on(opening, folds := Folds(fold, _OPENING_FOLDS))
         values = {n: cross.at(training.codes[n].rows.cells(folds)) for n, cross in crossed.items()}
         training = replace(training, settings={n: _centred(e) for n, e in encodings.items()})
-    encodings, _ = _by_fold(training, response, None)
+    encodings, netting, _ = _by_fold(training, response, None)
     values = values or {name: np.empty((len(e.suffixes), size)) for name, e in encodings.items()}
     for train, test in splits:
         for name, past in fit_on(train)[0].items():
             cross = CrossFit(past.blender, past.sums, training.rng, jitter=training.jitter)
             values[name][:, test] = cross.at(training.codes[name].rows.node[test])
-    return encodings, values
+    return encodings, netting, values
 
 
 def _centred(opening: Encoding) -> Settings:

@@ -1,13 +1,16 @@
 """The first step of every fit: from a frame to a response, predictors and grouped codes."""
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import narwhals as nw
 from sklearn.base import clone
 
+from hiergraph.core.batches import sampled
+from hiergraph.core.checks import PACKAGE
 from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.frames import (
     Eager,
@@ -15,7 +18,6 @@ from hiergraph.core.frames import (
     Lazy,
     as_list,
     column_names,
-    examples,
     has_names,
     names_of,
     require,
@@ -24,7 +26,7 @@ from hiergraph.core.frames import (
 from hiergraph.core.response import Response, read_response
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import Rows, group_rows
-from hiergraph.predictors.screen import Reason, choose_predictors, named_predictors
+from hiergraph.predictors.screen import LEAKS, Reason, choose_predictors, named_predictors
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
 
@@ -39,21 +41,33 @@ class Code:
     vectors: Floats | None = None
 
 
+class Sample(NamedTuple):
+    """Rows in memory, and whether they are the ``whole`` frame."""
+
+    frame: Eager
+    response: Response
+    whole: bool
+
+
 @dataclass(frozen=True)
 class Inputs:
-    """A training frame, read. ``sources`` has each code column's hierarchy or unfitted pyramid."""
+    """A training frame, read. ``sources`` has each code column's hierarchy or unfitted pyramid.
+
+    What needs rows in memory gets a sample of ``sample_size`` from a lazy frame.
+    """
 
     frame: Eager | Lazy
     layout: ColumnLayout
     sources: dict[str, Any]
     response: Response
     roles: Sequence[str]
+    sample_size: int = 100_000
 
     @classmethod
     def read(
-        cls, X: Any, codes: Any, task: str, given: Mapping[str, Any], folds_by: Iterable[Any] = ()
+        cls, X: Any, codes: Any, task: str, given: Mapping[str, Any], *keys: Any, cv: Any = None
     ) -> Inputs:
-        """``given`` holds ``y`` and what goes with it; ``folds_by`` groups, key and ``cv``."""
+        """``given`` holds ``y`` and what goes with it; ``keys`` are ``groups`` or ``key``."""
         frame, _ = wrap(X)
         if not (columns := names_of(frame)):
             raise ValueError(
@@ -61,7 +75,7 @@ class Inputs:
             )
         sources = _code_columns(codes, columns)
         response = read_response(frame, task, **given)
-        *keys, cv = [name if isinstance(name, str) else None for name in folds_by] or [None]
+        keys = tuple(name for name in keys if isinstance(name, str))
         ancestors = [name for source in sources.values() for name in getattr(source, "columns", ())]
         roles = [name for name in (*given.values(), *keys, cv) if isinstance(name, str)]
         # A key or a group names rows, so it belongs in the SQL and in later frames too.
@@ -78,6 +92,13 @@ class Inputs:
     def is_lazy(self) -> bool:
         return isinstance(self.frame, nw.LazyFrame)
 
+    @cached_property
+    def sample(self) -> Sample:
+        if not isinstance(self.frame, nw.LazyFrame):
+            return Sample(self.frame, self.response, True)
+        frame, whole = sampled(self.frame, self.sample_size)
+        return Sample(frame, self.response.on(frame), whole)
+
     @property
     def learned(self) -> list[str]:
         """The code columns whose hierarchy is to be learned."""
@@ -88,13 +109,17 @@ class Inputs:
         if named is not None:
             return named_predictors(self.frame, named, [*self.sources, target])
         codes = self.sources | dict.fromkeys(self.learned, Hierarchy())
-        choice = choose_predictors(self.frame, codes, self.response, reserved=self.roles, keep=keep)
+        if set(self.layout.columns) <= {*self.sources, *self.layout.consumed, *self.roles}:
+            return []
+        frame, response, _ = self.sample
+        choice = choose_predictors(frame, codes, response, reserved=self.roles, keep=keep)
         for columns, advice in (
             (choice.left_out, "It is left out; to use it, name it in predictors=."),
             (choice.suspects, "Drop it from X if it is known only after the outcome."),
         ):
-            if leaks := [name for name, why in columns.items() if why == Reason.LEAK]:
-                warnings.warn(f"Column {examples(leaks)} {Reason.LEAK}. {advice}", stacklevel=4)
+            for name in (name for name, why in columns.items() if why in LEAKS):
+                message = f"Column {name!r} {columns[name]}. {advice}"
+                warnings.warn(message, skip_file_prefixes=PACKAGE)
         return choice.used
 
     def group(self, predictors: Sequence[str], embedder: Any) -> dict[str, Code]:

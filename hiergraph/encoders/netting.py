@@ -1,19 +1,24 @@
 """Sum a code's rows net of the other columns: the predictors, and the other codes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from hiergraph.blend import netting
+from hiergraph.blend.blender import Settings
 from hiergraph.blend.joint import Data
+from hiergraph.blend.netting import PredictorModel, against_rest, other_codes
+from hiergraph.blend.rules import Rule
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.folds import Folds
-from hiergraph.core.frames import Floats, Ints, sample_rows
+from hiergraph.core.frames import Eager, Floats, Ints, Lazy, sample_rows
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.hierarchy.rows import MAX_CELLS, Rows
+from hiergraph.predictors.matrix import Matrix
+from hiergraph.serving.encoding import Encoding
+from hiergraph.serving.netting import Netting, OtherCode, Summed
 
 _SAMPLE = 30_000
 # Beyond this share of rows or codes that end up below zero, subtracting is wrong.
@@ -22,66 +27,98 @@ _MOST_NEGATIVE = 0.1
 _SKEWED = 10
 
 
-def predictor_margins(
-    X: np.ndarray, n_categories: Ints, response: Response, codes: Sequence[Rows], output: str
-) -> tuple[str, Floats]:
-    """The task whose link nets the predictors out, and each row's margins on that scale.
+@dataclass(frozen=True)
+class Table:
+    """Rows in memory, all or a sample, with the predictors to net out as ``X``."""
 
-    The model is fitted to a sample of the rows. An amount that is never negative is netted by a
-    factor where subtracting does not suit it; an effect keeps its own link.
+    frame: Eager
+    codes: Mapping[str, Rows]
+    matrix: Matrix
+    X: np.ndarray
+
+
+def fit_netting(table: Table, response: Response, output: str, nets_codes: bool) -> Netting:
+    """Fit the model of the predictors, if there are any, to a sample of the rows.
+
+    An amount that is never negative is netted by a factor where subtracting does not suit it; an
+    effect keeps its own link.
     """
+    task, X = response.target.task, table.X
+    if not X.shape[1]:
+        return Netting(task, table.matrix, None, nets_codes)
     rows = np.arange(len(X)) if response.weight is None else np.flatnonzero(response.weight)
     rows = rows[sample_rows(len(rows), _SAMPLE)]
-    sample, task = response.take(rows), response.target.task
-    if not sample.target.classes:
-        sample = replace(sample, y=_winsorised(sample.y, sample.weight))
-    nodes = [code.tree.pruned(code.node[rows]) for code in codes]
+    sample = _winsorised(response.take(rows))
+    nodes = [code.tree.pruned(code.node[rows]) for code in table.codes.values()]
 
-    def fit(task: str) -> netting.PredictorModel:
+    def fit(task: str) -> PredictorModel:
         # The next model adds, so it could not put back what a trend took as a factor.
         data, trend = Data.of(TASKS[task], sample, nodes), task == response.target.task
-        return netting.PredictorModel.fit(data, X[rows], n_categories, trend=trend)
+        return PredictorModel.fit(data, X[rows], table.matrix.n_categories, trend=trend)
 
     model = fit(task)
     if task == "regression" and output == "value" and response.extent[0] >= 0:
         (margin,) = model.predict(X[rows])
         if _multiplies(sample, margin, [node for _, node in nodes]):
             model = fit(task := "count")
-    return task, model.predict(X)
+    return Netting(task, table.matrix, model, nets_codes)
 
 
-def net_sums(
-    task: str, response: Response, codes: Mapping[str, Rows], folds: Folds | None
-) -> dict[str, tuple[NodeSums, NodeSums | None]]:
-    """Each code's sums net of the offsets and of the other codes: of all rows, and out of fold."""
-    data = Data.of(TASKS[task], response, [(rows.tree, rows.node) for rows in codes.values()])
-    n_folds = folds.size if folds else 0
-    if data.y.size * (n_folds + 1) > MAX_CELLS:
-        raise ValueError(
-            f"Netting codes out of one another takes rows × classes × folds, and the limit is "
-            f"{MAX_CELLS:,}. Use fewer folds, or pass net=False."
-        )
-    given = 0.0 if response.offsets is None else np.array(response.offsets)
-    weights = [response.weighted(1.0 * (folds.of_row != k)) for k in range(n_folds) if folds]
-    result = {}
-    for (name, rows), others in zip(codes.items(), netting.other_codes(data, folds), strict=True):
-        origin = response.updated(offsets=given + others[-1]).origin
-        *parts, whole = (
-            NodeSums.gather(
-                rows,
-                replace(
-                    response,
-                    weight=weight,
-                    offsets=netting.against_rest(given + own),
-                    origin=origin,
-                ),
-                factors=task != response.target.task,
+def in_memory(
+    netting: Netting, table: Table, response: Response, folds: Folds | None
+) -> dict[str, Summed]:
+    """Each code's net sums: of all rows, and out of fold."""
+    n_fits = folds.size + 1 if folds else 1
+    for rows in table.codes.values():
+        rows.check_room(n_fits, len(response.target.suffixes))
+    if netting.model:
+        response = response.updated(offsets=netting.model.predict(table.X))
+    given = np.array(0.0 if response.offsets is None else response.offsets)
+    margins: Iterable[Floats] = [given[None]] * len(table.codes)
+    if netting.codes:
+        nodes = [(rows.tree, rows.node) for rows in table.codes.values()]
+        data = Data.of(TASKS[netting.task], _winsorised(response), nodes)
+        if data.y.size * n_fits > MAX_CELLS:
+            raise ValueError(
+                f"Netting codes out of one another takes rows × classes × folds, and the limit is "
+                f"{MAX_CELLS:,}. Use fewer folds, or pass net=False."
             )
-            for weight, own in zip([*weights, response.weight], others, strict=True)
+        margins = (given + others for others in other_codes(data, folds))
+    sums = {}
+    for (name, rows), margin in zip(table.codes.items(), margins, strict=True):
+        offsets = [against_rest(own) for own in margin]
+        own = response.updated(offsets=offsets[-1]) if netting.codes else response
+        sums[name] = netting.gather(rows, own, offsets, folds)
+    return sums
+
+
+def on_engine(
+    netting: Netting,
+    sample: Table,
+    frame: Lazy,
+    codes: Mapping[str, Rows],
+    response: Response,
+    folds: Folds | None,
+) -> dict[str, Summed]:
+    """The same in one scan a code. The other codes' effects start as the sample's."""
+    others, sums = {}, {}
+
+    def learn(rows: Rows, whole: NodeSums, out_of_fold: NodeSums | None) -> None:
+        encoding = Encoding.fit(
+            rows.column, rows.hierarchy, rows.spellings, whole, Settings(Rule()), None
         )
-        stacked = {n: np.concatenate([part.sums[n] for part in parts]) for n in whole.sums if parts}
-        result[name] = whole, replace(whole, sums=stacked) if parts else None
-    return result
+        others[rows.column] = OtherCode.of(encoding, out_of_fold)
+
+    if netting.codes:
+        own = folds and Folds(sample.frame.select(f=folds.of_row)["f"].to_numpy(), folds.size)
+        for name, summed in in_memory(netting, sample, response.on(sample.frame), own).items():
+            learn(sample.codes[name], *summed)
+    for name in sorted(codes, key=lambda name: len(sample.codes[name].tree)):
+        rest = [other for column, other in others.items() if column != name]
+        sums[name] = netting.sums(frame, codes[name], response, rest, folds)
+        if netting.codes:
+            learn(codes[name], *sums[name])
+    return {name: sums[name] for name in codes}
 
 
 def _multiplies(amounts: Response, margin: Floats, codes: Sequence[Ints]) -> bool:
@@ -96,8 +133,10 @@ def _multiplies(amounts: Response, margin: Floats, codes: Sequence[Ints]) -> boo
     return bool(skewed or max(below) > _MOST_NEGATIVE)
 
 
-def _winsorised(y: Floats, weight: Floats | None) -> Floats:
+def _winsorised(rows: Response) -> Response:
     """Cut far beyond the outer hundredths, so that a wild row can't bend the model."""
-    low, high = np.quantile(y, [0.01, 0.99], weights=weight, method="inverted_cdf")
+    if rows.target.classes:
+        return rows
+    low, high = np.quantile(rows.y, [0.01, 0.99], weights=rows.weight, method="inverted_cdf")
     reach = 10 * (high - low)
-    return y.clip(low - reach, high + reach) if reach else y
+    return replace(rows, y=rows.y.clip(low - reach, high + reach)) if reach else rows

@@ -14,6 +14,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 lazy from torch_geometric.data import HeteroData
 
+from hiergraph.core.batches import sampled
 from hiergraph.core.frames import (
     Eager,
     Floats,
@@ -105,6 +106,8 @@ class GraphEmbedder(BaseEstimator):
                 if code is codes
                 else with_features(eager(frame, "fit"), [code], rows.node[None])
             )
+            if isinstance(coded, nw.LazyFrame):
+                coded, _ = sampled(coded, 20_000)
             choice = choose_predictors(
                 coded, {code: Hierarchy()}, None, reserved=roles, keep=HARMLESS
             )

@@ -88,7 +88,9 @@ class Flagged:
             yield from ((_label(self.column) == c).cast(nw.Float64) for c in self.categories)
         else:
             index, texts = labels(frame[self.column])
-            yield from (np.equal(texts, category)[index] for category in self.categories)
+            yield from (
+                (np.array(texts, object) == category)[index] for category in self.categories
+            )
 
 
 type Scaler = Ranked | Flagged

@@ -130,6 +130,8 @@ class Tree:
 
     def union(self, other: Tree) -> tuple[Tree, Ints, Ints]:
         """The tree of both trees' paths, and where in it the nodes of each are."""
+        if len(other) == 1:
+            return self, np.arange(len(self)), np.zeros(1, np.int64)
         both = [tree.paths() for tree in (self, other)]
         depth = max(map(len, both))
         padded = [[*p, *[pa.nulls(len(p[0]), TEXT)] * (depth - len(p))] for p in both]

@@ -1,7 +1,7 @@
 """Fit an encoder or a model on a file, or a folder of files."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -19,25 +19,22 @@ from hiergraph.core.target import check_labels
 from hiergraph.core.tasks import ENCODER_TASKS, TASKS
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.io.cells import literal, trimmed
+from hiergraph.io.cells import identifier, literal, trimmed
 from hiergraph.io.code_spec import CodeSpec
 from hiergraph.io.reading import TableFile
 from hiergraph.jobs import large_fit
 from hiergraph.jobs.applying import fingerprint, write_encoded
 from hiergraph.jobs.labels import positive_label
 from hiergraph.models.estimators import BlendClassifier, BlendRegressor
-from hiergraph.predictors.screen import Choice, Reason, choose_predictors
+from hiergraph.predictors.screen import KEPT_BY_MODELS, Choice, Reason, choose_predictors
 
 # Up to this many rows, reading a file whole is quick, and lets every cell decide the types.
 STREAM_ABOVE = 1_000_000
-MOST_CELLS = 200_000_000
 _SCREENING_ROWS = 100_000
-# A model's trees can use these, which would only blur an encoder's values.
-_KEPT_BY_MODELS = (Reason.ANCESTOR, Reason.MANY)
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingFile:
     """A training file, and what its columns are for.
 
     ``roles`` names the columns for ``y`` and the other arguments of ``fit``. ``predictors`` is None
@@ -85,9 +82,13 @@ class Training:
         others = set(self.source.columns) - {*self.texts, *self.roles.values()}
         return bool(others if self.predictors is None else self.predictors)
 
-    def screen(self, labelled: pd.DataFrame, task: str, keep: Collection[Reason] = ()) -> Choice:
-        """Choose the predictors. The reasons in ``keep`` are no cause for doubt."""
-        frame = nw.from_native(labelled)
+    def screen(
+        self, table: pd.DataFrame | None, task: str, keep: Collection[Reason] = ()
+    ) -> Choice:
+        """Choose the predictors, on a sample if there is no ``table``; ``keep`` is the screen's."""
+        if table is None:
+            table = large_fit.sample(self.source, self.texts, _SCREENING_ROWS)
+        frame = nw.from_native(table.dropna(subset=self.roles["y"]))
         choice = choose_predictors(
             frame,
             {name: hierarchy or Hierarchy() for name, hierarchy in self.codes.items()},
@@ -97,35 +98,29 @@ class Training:
             exclude=self.exclude,
             keep=keep,
         )
-        choice.suspects = {name: why for name, why in choice.suspects.items() if why not in keep}
+        relatives = {*keep} - {Reason.LEAK}
+        choice.suspects = {n: why for n, why in choice.suspects.items() if why not in relatives}
         return choice
 
     def check_classes(self, classes: Any) -> None:
         """Refuse labels that make the target multiclass by accident."""
         check_labels(np.asarray(classes), f"The target {self.roles['y']!r}", written=True)
 
-    def check_fits_in_memory(self, subject: str, remedy: str) -> None:
-        if self.source.n_rows * len(self.source.columns) > MOST_CELLS:
-            raise ValueError(
-                f"{subject} needs the table in memory, and it has more than {MOST_CELLS:,} cells. "
-                f"{remedy}"
-            )
+    def read(self) -> pd.DataFrame | None:
+        """The table, unless it is so long that it is better streamed."""
+        large = self.source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
+        return None if large else self.source.read(self.texts)
 
     def notes(self, choice: Choice | None, n_unlabelled: int) -> list[str]:
         """What was used, and what was left out."""
-        notes = [
-            f"{note} Naming it in --predictors keeps it."
-            if note.startswith("Left out") and Reason.LEAK in note
-            else note
-            for note in (choice.notes() if choice else ())
-        ]
+        notes = choice.notes(" Naming it in --predictors keeps it.") if choice else []
         if n_unlabelled:
             notes.append(f"Dropped {n_unlabelled:,} row(s) from the fit: no {self.roles['y']}.")
         return notes
 
 
 def fit_encoder(
-    encoder: BlendEncoder, training: Training, out: Path, features: Path | None = None
+    encoder: BlendEncoder, training: TrainingFile, out: Path, features: Path | None = None
 ) -> list[str]:
     """Fit ``encoder`` on the rows with a target, save it to ``out``, and return notes for the user.
 
@@ -139,20 +134,11 @@ def fit_encoder(
         staged_file(features) if features else nullcontext() as staged_features,
         source.plain_errors(),
     ):
-        large = source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
-        frame = None if large else source.read(texts)
-
-        choice = None
+        frame, choice = training.read(), None
         if uses_predictors and training.may_have_predictors:
-            sample = large_fit.sample(source, texts, _SCREENING_ROWS) if frame is None else frame
-            choice = training.screen(sample.dropna(subset=roles["y"]), encoder.task)
+            choice = training.screen(frame, encoder.task)
         used, leaks = (choice.used, choice.leaks) if choice else ([], [])
         encoder.set_params(predictors=used)
-        if large and used:
-            training.check_fits_in_memory(
-                f"Netting out {', '.join(used)}", "Pass --predictors none, or --offset COLUMN."
-            )
-            frame = source.read(texts)
 
         values, n_unlabelled = _fit(encoder, source, frame, texts, roles, bool(features))
         if encoder.task == "auto" and encoder.task_ == "multiclass":
@@ -171,7 +157,7 @@ def fit_encoder(
 
 
 def fit_model(
-    training: Training, out: Path, task: str, positive: str | None, **params: Any
+    training: TrainingFile, out: Path, task: str, positive: str | None, **params: Any
 ) -> tuple[BlendClassifier | BlendRegressor, list[str]]:
     """Fit the model that suits the target, save it to ``out``, and return it with notes.
 
@@ -179,27 +165,31 @@ def fit_model(
     """
     check_choice(task, "task", ("auto", *TASKS))
     source, roles, y = training.source, training.roles, training.roles["y"]
-    with staged_file(out) as staged, source.plain_errors():
-        training.check_fits_in_memory("A model", "Fit it on fewer rows or columns.")
-        labelled = source.read(training.texts).dropna(subset=y)
+    with staged_file(out) as staged, source.plain_errors(), ExitStack() as stack:
+        labelled: Any
+        if (table := training.read()) is None:
+            rows = stack.enter_context(large_fit.compact_copy(source, source.typed(training.texts)))
+            labelled = rows.filter(f"{identifier(y)} IS NOT NULL")
+        else:
+            labelled = table.dropna(subset=y)
         given = {role: name for role, name in roles.items() if role != "groups"}
         target = read_response(nw.from_native(labelled), task, **given).target
         if task == "auto" and target.task == "multiclass":
             training.check_classes(target.classes)
         labels = target.values if target.classes and target.values else ()
-        if any(isinstance(label, float) for label in labels):
+        if table is not None and any(isinstance(label, float) for label in labels):
             # A classifier takes fractions for a continuous target.
             names = {label: str(label) for label in labels}
             labelled[y], labels = labelled[y].map(names), tuple(names.values())
         if positive is not None:
             params["positive"] = positive_label(positive, labels, target.task)
-        choice = training.screen(labelled, target.task, _KEPT_BY_MODELS)
+        choice = training.screen(table, target.task, KEPT_BY_MODELS)
         kind = BlendClassifier if labels else BlendRegressor
         model = kind(training.codes, task=target.task, predictors=choice.used, **params)
         model.fit(labelled, **roles)
         model.record_source(list(map(fingerprint, source.files)))
         model.save(staged)
-    notes = training.notes(choice, source.n_rows - len(labelled))
+        notes = training.notes(choice, source.n_rows - len(labelled))
     return model, [*notes, f"Interactions: {', '.join(model.interactions_) or 'none'}."]
 
 

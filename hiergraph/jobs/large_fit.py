@@ -1,4 +1,4 @@
-"""Fit an encoder inside DuckDB, on files that may be larger than memory."""
+"""Fit inside DuckDB, on files that may be larger than memory."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -35,10 +35,11 @@ def fit(
     # A code has few different rows if the target is a class, and a weight counts as repeats.
     counted = (
         list(roles) == ["y"]
+        and not encoder.predictors
         and len(rows.select(target).limit(_PEEK_ROWS).distinct()) <= _FEW_VALUES
     )
     weights = {"sample_weight": _REPEATS} if counted else {}
-    with _compact_copy(source, rows, [*texts, *roles.values()], counted) as rows:
+    with compact_copy(source, rows, _read_by(encoder, texts, roles), counted) as rows:
         encoder.fit(rows.filter(f"{target} IS NOT NULL"), **roles, **weights)
         unlabelled = rows.filter(f"{target} IS NULL").sum(_REPEATS if counted else "1")
         return int(unlabelled.fetchall()[0][0] or 0)
@@ -50,7 +51,8 @@ def cross_fit(
     """As :func:`fit`, but first return the new columns for all rows, mapped from disk."""
     blank = f"{identifier(roles['y'])} IS NULL"
     key = f"hash({identifier(roles['groups'])}) >> 1" if "groups" in roles else _ROW
-    with _compact_copy(source, _numbered(source, texts), [*texts, *roles.values(), _ROW]) as rows:
+    columns = [*_read_by(encoder, texts, roles), _ROW]
+    with compact_copy(source, _numbered(source, texts), columns) as rows:
         n_unlabelled = len(rows.filter(blank))
         rows = rows.select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
         labelled = rows.filter(f"NOT {blank}")
@@ -67,19 +69,23 @@ def cross_fit(
     return dict(zip(names, values, strict=True)), n_unlabelled
 
 
+def _read_by(encoder: BlendEncoder, texts: Sequence[str], roles: dict[str, Any]) -> list[str]:
+    return [*texts, *roles.values(), *encoder.predictors]
+
+
 def _numbered(source: TableFile, texts: Sequence[str]) -> Relation:
     return source.typed(texts).select(f"*, row_number() OVER () - 1 AS {_ROW}")
 
 
 @contextmanager
-def _compact_copy(
-    source: TableFile, rows: Relation, columns: Collection[str], counted: bool = False
+def compact_copy(
+    source: TableFile, rows: Relation, columns: Collection[str] = (), counted: bool = False
 ) -> Iterator[Relation]:
     """A fit scans its rows several times, so the ``columns`` it reads are parsed once, to Parquet.
 
     If they are ``counted``, equal rows become one, with their number in ``_REPEATS``.
     """
-    kept = ", ".join(map(identifier, dict.fromkeys(columns)))
+    kept = ", ".join(map(identifier, dict.fromkeys(columns or rows.columns)))
     if source.is_parquet and not counted:
         yield rows.select(kept)
         return

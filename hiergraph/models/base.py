@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -13,24 +14,24 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from hiergraph.core import storage
+from hiergraph.core.batches import Compute, is_lazy, with_computed
 from hiergraph.core.checks import check_choice
 from hiergraph.core.frames import (
     Eager,
     Floats,
     eager,
     has_names,
+    names_of,
     numbers,
     paired,
     with_floats,
+    wrap,
 )
 from hiergraph.core.progress import progress_bar
 from hiergraph.core.tasks import TASKS
 from hiergraph.encoders.inputs import Inputs
 from hiergraph.models import fitting
 from hiergraph.models.fitted import FittedModel, Scored
-
-# Rows are scored this many at a time, which bounds the memory that it takes.
-_BATCH = 100_000
 
 
 class BlendModel(BaseEstimator):
@@ -48,20 +49,13 @@ class BlendModel(BaseEstimator):
         interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``, which includes
         log(exposure); those that the model lacks are absent. A level below the deepest that
         training knew is 0. With several classes, each column comes once for each, as
-        ``{column}_{class}``, and a class's add up to its margin in the softmax.
+        ``{column}_{class}``, and a class's add up to its margin in the softmax. A lazy frame
+        comes back with these columns after its own.
         """
-        fitted, frame = self._fitted(), self._frame(X)
-        offsets = self._offset(frame, exposure, offset)
-        batches = [fitted.parts(*batch) for batch in _batches(frame, offsets)]
-        parts = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
-        if fitted.given:
-            parts["(offset)"] = offsets[None]
-        columns = {
-            name + suffix: part[output]
-            for output, suffix in enumerate(fitted.target.suffixes)
-            for name, part in parts.items()
-        }
-        return with_floats(frame, columns, list(columns))
+        parts = partial(self._parts, exposure=exposure, offset=offset)
+        if is_lazy(X):
+            return self._lazily(X, parts, exposure, offset)
+        return with_floats(eager(X, "explain"), columns := parts(X), list(columns))
 
     def table(self, code: str | None = None) -> pd.DataFrame:
         """One row per node of a code column, parents before their children.
@@ -73,6 +67,8 @@ class BlendModel(BaseEstimator):
         several classes there is one such row per ``class``.
         """
         fitted = self._fitted()
+        if not fitted.codes:
+            raise ValueError("This model has no code column, so it has no table of effects.")
         codes = {own.column: own for own in fitted.codes}
         name = next(iter(codes)) if code is None and len(codes) == 1 else str(code)
         check_choice(name, "code", list(codes))
@@ -109,7 +105,7 @@ class BlendModel(BaseEstimator):
 
     @property
     def variances_(self) -> pd.DataFrame:
-        return pd.DataFrame(self._fitted().variances)
+        return self._fitted().variance_table()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -136,13 +132,41 @@ class BlendModel(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit.")
         return self._state
 
-    def _frame(self, X: Any) -> Eager:
-        return self._fitted().layout.aligned(eager(X, "A model"), has_names(X), self)[0]
+    def _frame(self, X: Any) -> Any:
+        return self._fitted().layout.aligned(wrap(X)[0], has_names(X), self)[0]
+
+    def _lazily(self, X: Any, compute: Compute, *given: Any) -> Any:
+        """The lazy frame ``X`` with new columns. ``given`` are its exposure and offset."""
+        if any(np.ndim(values) for values in given):
+            raise TypeError("A lazy frame has no row order, so name the column of each argument.")
+        return with_computed(frame := self._frame(X), compute, names_of(frame)).to_native()
+
+    def _with_columns(self, X: Any, method: Any, names: Sequence[str], **given: Any) -> Any:
+        """The lazy frame ``X`` with the columns of what ``method`` returns for each batch."""
+
+        def compute(rows: Eager) -> dict[str, Any]:
+            columns = method(rows.to_native(), **given).reshape(len(rows), len(names)).T
+            return dict(zip(names, columns, strict=True))
+
+        return self._lazily(X, compute, *given.values())
+
+    def _parts(self, X: Any, exposure: Any, offset: Any) -> dict[str, Floats]:
+        fitted, frame = self._fitted(), self._frame(X)
+        offsets = self._offset(frame, exposure, offset)
+        batches = [fitted.parts(*batch) for batch in fitted.batches(frame, offsets)]
+        parts = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
+        if fitted.given:
+            parts["(offset)"] = offsets[None]
+        return {
+            name + suffix: part[output]
+            for output, suffix in enumerate(fitted.target.suffixes)
+            for name, part in parts.items()
+        }
 
     def _scores(self, X: Any, exposure: Any, offset: Any) -> Iterator[tuple[Floats, Scored]]:
         """For each batch of rows, its margins, and how they came about."""
         fitted, frame = self._fitted(), self._frame(X)
-        for batch, own in _batches(frame, self._offset(frame, exposure, offset)):
+        for batch, own in fitted.batches(frame, self._offset(frame, exposure, offset)):
             scored = fitted.score(batch, own)
             yield fitted.shift + fitted.scale * (fitted.intercept + scored.margin) + own, scored
 
@@ -162,17 +186,8 @@ class BlendModel(BaseEstimator):
                     "The model was fitted with an offset. Pass these rows' as offset=."
                 )
             if values is not None:
-                values = (
-                    values
-                    if isinstance(values, str) or np.ndim(values)
-                    else np.full(len(frame), values)
-                )
+                if np.isscalar(values) and not isinstance(values, str):
+                    values = np.full(len(frame), values)
                 values = numbers(paired(frame, values, role), role, nonnegative=role == "exposure")
                 total += values if role == "offset" else TASKS[self.task_].link(values)
         return total
-
-
-def _batches(frame: Eager, offsets: Floats) -> list[tuple[Eager, Floats]]:
-    if len(frame) <= _BATCH:
-        return [(frame, offsets)]
-    return [(frame[i : i + _BATCH], offsets[i : i + _BATCH]) for i in range(0, len(frame), _BATCH)]

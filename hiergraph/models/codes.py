@@ -3,15 +3,15 @@
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from hiergraph.blend.effects import Effects
-from hiergraph.blend.joint import JointFit
+from hiergraph.blend.joint import Data, JointFit
 from hiergraph.blend.sums import placed
-from hiergraph.core.frames import Eager, Floats, Ints
+from hiergraph.core.frames import Eager, Floats, Ints, Lazy
 from hiergraph.core.response import Response
 from hiergraph.core.storage import State
 from hiergraph.encoders.inputs import Code
@@ -31,6 +31,8 @@ class ModelCode:
     ----------
     figures : dict of ndarray of shape (n_outputs or 1, n_nodes)
         The columns of the table of nodes.
+    labelled : ndarray of shape (n_nodes,)
+        Whether the node has training rows of its own.
     vectors : ndarray of shape (d, n_nodes of ``grown``), optional
         NaN for a node without rows.
     """
@@ -41,16 +43,28 @@ class ModelCode:
     tree: Tree
     grown: Tree
     figures: dict[str, Floats]
+    labelled: Any
     pyramid: KMeansPyramid | None
     embedder: GraphEmbedder | None
     vectors: Floats | None
 
     @classmethod
     def of(cls, code: Code, fit: JointFit, effects: Effects, response: Response) -> Self:
-        rows, figures = code.rows, _figures(fit, effects, response)
+        rows, data = code.rows, fit.data
+        effect = (effects.value[-1] - effects.value[-1, :, :1])[:, effects.node]
+        terms = row_figures(data, response, fit.margin[-1] - effect)
+        sums = {name: effects.sums(term * data.weight) for name, term in terms.items()}
         return cls(
-            *(rows.column, rows.hierarchy, rows.spellings, rows.tree, rows.tree),
-            *(figures, code.pyramid, code.embedder, code.vectors),
+            column=rows.column,
+            hierarchy=rows.hierarchy,
+            spellings=rows.spellings,
+            tree=rows.tree,
+            grown=rows.tree,
+            figures=node_figures(effects, sums, fit.noise, data.scale),
+            labelled=sums["count"][0] > 0,
+            pyramid=code.pyramid,
+            embedder=code.embedder,
+            vectors=code.vectors,
         )
 
     @property
@@ -71,7 +85,7 @@ class ModelCode:
         vectors[:, cell >= len(self.grown)] = np.nan
         return self._trained_cells[cell], vectors
 
-    def observed(self, frame: Eager) -> Self:
+    def observed(self, frame: Eager | Lazy) -> Self:
         """With the codes that have no labelled rows described by those of ``frame``."""
         new = self
         if self.pyramid is not None:
@@ -94,11 +108,7 @@ class ModelCode:
         parts = [
             nodes.assign(
                 **({"class": classes[output]} if classes else {}),
-                **{
-                    n: own[output % len(own), nodes.index]
-                    for n, own in self.figures.items()
-                    if n != "own"
-                },
+                **{n: own[output % len(own), nodes.index] for n, own in self.figures.items()},
             )
             for output in range(len(classes) or 1)
         ]
@@ -112,6 +122,7 @@ class ModelCode:
             "tree": self.tree.to_state(),
             "grown": None if self.grown is self.tree else self.grown.to_state(),
             "figures": self.figures,
+            "labelled": self.labelled,
             "pyramid": self.pyramid and self.pyramid.to_state(),
             "embedder": self.embedder and self.embedder.to_state(),
             "vectors": self.vectors,
@@ -143,37 +154,38 @@ class ModelCode:
 
     @cached_property
     def _matcher(self) -> Matcher:
-        labelled, described = self.figures["own"][0] > 0, False
+        labelled, described = self.labelled, False
         if self.vectors is not None:
             labelled = np.append(labelled, 0 * labelled)[self._trained_cells[: len(self.grown)]] > 0
             described = len(self.grown.levels) == 1 and ~np.isnan(self.vectors[0])
         return Matcher(self.column, self.hierarchy, self.spellings, self.grown, labelled, described)
 
 
-def _figures(fit: JointFit, effects: Effects, response: Response) -> dict[str, Floats]:
-    data, tree = fit.data, effects.tree
-    effect = effects.value[-1] - effects.value[-1, :, :1]
-    without = data.task.inverse(
-        data.shift + data.scale * (fit.margin[-1] - effect[:, effects.node])
-    )
+def row_figures(data: Data, response: Response, without: Floats) -> dict[str, Floats]:
+    """What the table of nodes sums. ``without`` is each row's margin less the code's effect."""
     exposure = {} if response.exposure is None else {"exposure": response.exposure[None]}
-    terms = {
+    return {
         "count": np.ones((1, len(data.weight))),
         **exposure,
         "actual": response.outputs,
-        "expected": without,
+        "expected": data.task.inverse(data.shift + data.scale * without),
     }
-    sums = {name: tree.roll_up(effects.sums(term * data.weight)) for name, term in terms.items()}
+
+
+def node_figures(
+    effects: Effects, sums: dict[str, Floats], noise: float, scale: float
+) -> dict[str, Floats]:
+    """The table of nodes, given the ``sums`` of :func:`row_figures` over each node's own rows."""
+    tree, effect = effects.tree, effects.value[-1] - effects.value[-1, :, :1]
     # An effect is measured from the root, whose own uncertainty it shares by what it keeps of it.
     variance, kept = effects.variance[-1], 1 - effects.credibility[-1]
     kept[:, 0] = 1
     for level in tree.levels:
         kept[:, level.nodes] *= kept[:, level.parent]
-    half = 1.96 * np.sqrt(fit.noise * (variance + (1 - 2 * kept) * variance[:, :1]).clip(0))
+    half = 1.96 * np.sqrt(noise * (variance + (1 - 2 * kept) * variance[:, :1]).clip(0))
     scaled = {"effect": effect, "lower": effect - half, "upper": effect + half}
     return {
-        **sums,
+        **{name: tree.roll_up(own) for name, own in sums.items()},
         "credibility": effects.credibility[-1],
-        **{name: data.scale * values for name, values in scaled.items()},
-        "own": effects.sums(data.weight[None]),
+        **{name: scale * values for name, values in scaled.items()},
     }

@@ -3,13 +3,16 @@
 from dataclasses import replace
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
+from hiergraph.core.batches import is_lazy
 from hiergraph.core.checks import check_choice
-from hiergraph.core.frames import Floats, eager, examples, paired
-from hiergraph.core.response import check_offset
+from hiergraph.core.frames import Floats, examples, paired, wrap
+from hiergraph.core.response import check_offset, read_response
 from hiergraph.core.target import Target, check_labels, read_target
 from hiergraph.core.tasks import CLASSIFICATION, TASKS
 from hiergraph.encoders.inputs import Inputs
@@ -88,7 +91,10 @@ class BlendClassifier(ClassifierMixin, BlendModel):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
-        """Learn from a pandas, Polars or Arrow frame, or an array.
+        """Learn from a pandas, Polars or Arrow frame, an array, or a lazy frame of any size.
+
+        Of a large lazy frame, a sample gives the trees and the interactions, and all rows give the
+        codes' effects.
 
         Parameters
         ----------
@@ -98,7 +104,7 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         """
         check_choice(self.task, "task", ("auto", *CLASSIFICATION))
         given = {"y": _flat(y), "sample_weight": sample_weight, "offset": offset}
-        inputs = Inputs.read(X, self.codes, self._task(X, given["y"]), given, [groups, None])
+        inputs = Inputs.read(X, self.codes, self._task(X, given["y"]), given, groups)
         target = inputs.response.target
         if len(labels := target.values or ()) < 2:
             raise ValueError(
@@ -118,7 +124,13 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         )
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
-        """Shape (n_rows, n_classes). An offset that training read from a column is read again."""
+        """Shape (n_rows, n_classes). An offset that training read from a column is read again.
+
+        A lazy frame comes back with a column ``probability_{class}`` for each class.
+        """
+        if is_lazy(X):
+            names = [f"probability_{label}" for label in self.classes_]
+            return self._with_columns(X, self.predict_proba, names, offset=offset)
         chances = self._means(X, None, offset)
         if self.task_ == "binary":
             both = np.vstack([1 - chances, chances])
@@ -126,19 +138,29 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         return chances.T
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The likeliest class of each row."""
+        """The likeliest class of each row. A lazy frame comes back with it as ``prediction``."""
+        if is_lazy(X):
+            return self._with_columns(X, self.predict, ["prediction"], offset=offset)
         likeliest = self.predict_proba(X, offset=offset).argmax(axis=1)
         return self.classes_[likeliest]
 
     def _task(self, X: Any, y: Any) -> str:
-        if y is None or not len(frame := eager(X, "A model")):
+        frame, _ = wrap(X)
+        if isinstance(frame, nw.LazyFrame):
+            labels = read_response(frame, "multiclass", y).target.classes
+        elif y is None or not len(frame):
             return "binary"
-        values = paired(frame, y, "y")
-        if values.dtype.kind == "f" and (np.abs(np.modf(np.asarray(values, float))[0]) > 0).any():
-            raise ValueError("Unknown label type: y is continuous. Use BlendRegressor for numbers.")
+        else:
+            values = paired(frame, y, "y")
+            if values.dtype.kind == "f" and np.nansum(
+                np.abs(np.modf(np.asarray(values, float))[0])
+            ):
+                raise ValueError(
+                    "Unknown label type: y is continuous. Use BlendRegressor for numbers."
+                )
+            labels = read_target(values, "multiclass", None)[0].classes
         if self.task != "auto":
             return self.task
-        labels = read_target(values, "multiclass", None)[0].classes
         if len(labels) <= 2:
             return "binary"
         check_labels(labels)
@@ -205,7 +227,10 @@ class BlendRegressor(RegressorMixin, BlendModel):
         offset: Any = None,
         groups: Any = None,
     ) -> Self:
-        """Learn from a pandas, Polars or Arrow frame, or an array.
+        """Learn from a pandas, Polars or Arrow frame, an array, or a lazy frame of any size.
+
+        Of a large lazy frame, a sample gives the trees and the interactions, and all rows give the
+        codes' effects.
 
         Parameters
         ----------
@@ -221,18 +246,34 @@ class BlendRegressor(RegressorMixin, BlendModel):
             "offset": offset,
         }
         task = self.task if self.task != "auto" else "regression" if exposure is None else "count"
-        inputs = Inputs.read(X, self.codes, task, given, [groups, None])
+        inputs = Inputs.read(X, self.codes, task, given, groups)
         if offset is not None and task == "regression":
-            check_offset(inputs.response, self.task)
+            check_offset(inputs.sample.response, self.task)
         return self._fit(inputs, given, groups)
 
     def predict(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Floats:
         """Each row's mean.
 
         ``exposure`` and ``offset`` are arrays, numbers or columns' names. Those that training read
-        from columns are read again; without any exposure, the mean is per unit of it.
+        from columns are read again; without any exposure, the mean is per unit of it. A lazy frame
+        comes back with the mean as ``prediction``.
         """
+        if is_lazy(X):
+            given = {"exposure": exposure, "offset": offset}
+            return self._with_columns(X, self.predict, ["prediction"], **given)
         return self._means(X, exposure, offset)[0]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, offset: Any = None
+    ) -> float:
+        """R² of :meth:`predict`, for totals over each row's exposure."""
+        if exposure is None and self._fitted().given.get("exposure", "") is None:
+            raise ValueError(
+                "y is a total over each row's exposure. Pass that as exposure=; or, in "
+                "cross-validation, keep it in X and give fit its column's name."
+            )
+        predicted = self.predict(X, exposure=exposure, offset=offset)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, exposure: Any = None, offset: Any = None
@@ -240,7 +281,11 @@ class BlendRegressor(RegressorMixin, BlendModel):
         """Shape (n_rows, 2): bounds that hold a row's target with this chance.
 
         They come from the training rows' held-out errors, and are wider for rare and new codes.
+        A lazy frame comes back with them as ``lower`` and ``upper``.
         """
+        if is_lazy(X):
+            given = {"coverage": coverage, "exposure": exposure, "offset": offset}
+            return self._with_columns(X, self.predict_interval, ["lower", "upper"], **given)
         if not 0 < coverage < 1:
             raise ValueError(
                 f"coverage is a chance between 0 and 1, such as 0.9, not {coverage!r}."

@@ -48,14 +48,26 @@ def codes_held_whole(data: Data, rng: np.random.Generator) -> list[Any]:
 
 
 def deal(
-    data: Data, whole: Sequence[Any], hashes: Any, n_folds: int, rng: np.random.Generator
+    data: Data,
+    whole: Sequence[Any],
+    hashes: Any,
+    groups: Any,
+    rng: np.random.Generator,
+    n_folds: int,
 ) -> Ints:
-    """Each row's fold. Rows with equal ``hashes`` share one, as do those of a ``whole`` code."""
-    size = len(data.weight)
-    folds = at_random(size, n_folds, rng) if hashes is None else from_hash(hashes, n_folds, rng)
+    """Each row's fold. Rows of equal ``hashes`` or ``groups``, or a ``whole`` code's, share one."""
+    if hashes is None:
+        folds = at_random(len(data.weight), n_folds, rng, groups)
+    else:
+        folds = from_hash(hashes, n_folds, rng)
     fold = folds.of_row.astype(np.intp)
     for (tree, node), held in zip(data.codes, whole, strict=True):
         fold = np.where(held[node], rng.integers(n_folds, size=len(tree))[node], fold)
+    if np.count_nonzero(np.bincount(fold, data.weight)) < 2:
+        raise ValueError(
+            "A model is fitted on some rows and checked on others, and all weight is in one sample "
+            "or one group. Give more rows or groups."
+        )
     return fold
 
 

@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from hiergraph.blend.boosting import FoldTrees
 from hiergraph.blend.interactions import Cross, Halving
 from hiergraph.blend.linear import Linear
 from hiergraph.core.columns import ColumnLayout
-from hiergraph.core.frames import Eager, Floats, Ints
+from hiergraph.core.frames import Eager, Floats, Ints, Lazy
 from hiergraph.core.storage import State
 from hiergraph.core.target import Target
 from hiergraph.core.tasks import TASKS
@@ -20,7 +21,9 @@ from hiergraph.models.first_stage import Interaction
 from hiergraph.models.intervals import Intervals
 from hiergraph.models.second_stage import SecondStage
 from hiergraph.models.terms import Reading, Term
-from hiergraph.predictors.matrix import Column, Matrix
+from hiergraph.predictors.matrix import Matrix
+
+_BATCH = 100_000
 
 
 class Scored(NamedTuple):
@@ -55,8 +58,8 @@ class FittedModel:
         How much of the effects' variance a mean is averaged over.
     shift : float
         ``inverse(shift + scale * m)`` is a mean, where the fit had ``inverse(m)``.
-    variances : list of dict
-        The rows of the table of level variances.
+    ratios : list of ndarray of shape (n_outputs, n_levels)
+        For each code, its levels' variances over the ``noise``.
     given : dict
         For ``exposure`` and ``offset``, if training had them: its column's name, or else None.
     files : list of (int, str)
@@ -76,9 +79,18 @@ class FittedModel:
     intercept: Floats
     shift: float
     scale: float
-    variances: Sequence[dict[str, Any]]
+    ratios: Sequence[Floats]
+    noise: float
     given: dict[str, str | None]
     files: Sequence[tuple[int, str]] = ()
+
+    @staticmethod
+    def batches(frame: Eager, *per_row: Floats) -> list[tuple[Any, ...]]:
+        """The rows in pieces, which bounds the memory that scoring takes."""
+        if len(frame) <= _BATCH:
+            return [(frame, *per_row)]
+        pieces = (slice(start, start + _BATCH) for start in range(0, len(frame), _BATCH))
+        return [tuple(own[rows] for own in (frame, *per_row)) for rows in pieces]
 
     def score(self, frame: Eager, offset: Floats) -> Scored:
         X = self.matrix.read(frame)
@@ -145,21 +157,27 @@ class FittedModel:
             names.append(f"{own} × {other}")
         return names
 
-    def observed(self, frame: Eager) -> Self:
+    def variance_table(self) -> pd.DataFrame:
+        noise, rows = self.noise * self.scale**2, list[tuple[Any, ...]]()
+        for code, by_class in zip(self.codes, self.ratios, strict=True):
+            for label, ratios in zip(self.target.classes or [None], by_class, strict=True):
+                levels = zip(code.level_names, ratios * noise, strict=True)
+                rows += [(code.column, label, *level) for level in levels]
+        if self.target.task == "regression":
+            rows.append((None, None, "rows", noise))
+        return pd.DataFrame(rows, columns=["column", "class", "level", "variance"])
+
+    def observed(self, frame: Eager | Lazy) -> Self:
         return replace(self, codes=[code.observed(frame) for code in self.codes])
 
     def to_state(self) -> State:
-        plain = ("layout", "target", "matrix", "intervals")
+        plain = ("layout", "target", "matrix", "base", "second", "intervals")
         return {
             **vars(self),
             **{name: (own := getattr(self, name)) and asdict(own) for name in plain},
-            "base": self.base
-            and (asdict(self.base) if isinstance(self.base, Linear) else self.base.to_state()),
             "codes": [code.to_state() for code in self.codes],
             "interactions": list(map(asdict, self.interactions)),
             "terms": list(map(vars, self.terms)),
-            "second": self.second
-            and {"trees": self.second.trees.to_state(), "shares": self.second.shares},
         }
 
     @classmethod
@@ -168,14 +186,13 @@ class FittedModel:
         restored: State = {
             "layout": ColumnLayout(**state["layout"]),
             "target": Target.from_state(state["target"]),
-            "matrix": Matrix([Column(**column) for column in state["matrix"]["columns"]]),
+            "matrix": Matrix.from_state(state["matrix"]),
             "intervals": state["intervals"] and Intervals(**state["intervals"]),
-            "base": base and (FoldTrees.from_state(base) if "booster" in base else Linear(**base)),
+            "base": base and (FoldTrees(**base) if "model" in base else Linear(**base)),
             "codes": list(map(ModelCode.from_state, state["codes"])),
             "interactions": list(map(_interaction, state["interactions"])),
             "terms": [Term(**term) for term in state["terms"]],
-            "second": second
-            and SecondStage(FoldTrees.from_state(second["trees"]), second["shares"]),
+            "second": second and SecondStage(FoldTrees(**second["trees"]), second["shares"]),
             "files": [(size, digest) for size, digest in state["files"]],
         }
         return cls(**(state | restored))

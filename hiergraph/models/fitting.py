@@ -1,96 +1,95 @@
 """The models' one fit, top to bottom: group the rows, fit two stages, tabulate."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import narwhals as nw
 import numpy as np
-import pandas as pd
 
 from hiergraph.blend.boosting import FoldTrees
 from hiergraph.blend.joint import Data, JointFit
 from hiergraph.blend.linear import Linear
-from hiergraph.core.frames import eager, generator, paired
+from hiergraph.core.checks import PACKAGE
+from hiergraph.core.frames import Eager, examples, generator, paired
+from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.encoders.inputs import Code, Inputs
 from hiergraph.hierarchy.matching import check_hierarchy
 from hiergraph.hierarchy.rows import MAX_CELLS
-from hiergraph.models import first_stage, second_stage
+from hiergraph.models import all_rows, first_stage, second_stage
 from hiergraph.models.codes import ModelCode
 from hiergraph.models.fitted import FittedModel, Scored
 from hiergraph.models.intervals import Intervals
 from hiergraph.models.second_stage import SecondStage
-from hiergraph.models.terms import Term
+from hiergraph.models.terms import Term, summaries
 from hiergraph.predictors.copies import row_hashes
 from hiergraph.predictors.matrix import Matrix
-from hiergraph.predictors.screen import Reason
+from hiergraph.predictors.screen import KEPT_BY_MODELS
 
+# Of a lazy frame, the trees get this many rows; fewer with many classes.
+SAMPLE_ROWS = 500_000
 _FOLDS = 4
 _UNOBSERVED = 0.3
 _AVERAGING = np.linspace(0, 1, 5)
-# A model may use a code's relatives. It keeps a column that looks like a leak, with a warning: an
-# honest predictor can be as strong.
-_KEPT = (Reason.ANCESTOR, Reason.FINER, Reason.LEAK, Reason.MANY)
+# A row is wild this many times as far from the median as the outermost but a few.
+_WILD = 30
 
 
 def fit(
     params: Any, inputs: Inputs, given: Mapping[str, Any], groups: Any, tick: Callable[[str], Any]
 ) -> FittedModel:
     """Fit under the model's ``params``. ``tick`` is told of each step, by the stage's name."""
-    frame, response = eager(inputs.frame, "A model"), inputs.response
-    if (cells := len(frame) * len(response.target.suffixes) * (_FOLDS + 1)) > MAX_CELLS:
+    # Read the inputs: all rows, or a sample of a large lazy frame.
+    n_outputs = len(inputs.response.target.suffixes)
+    inputs = replace(inputs, sample_size=SAMPLE_ROWS // max(n_outputs // 2, 1))
+    frame, response, complete = inputs.sample
+    if complete:
+        inputs = replace(inputs, frame=frame, response=response)
+    if (cells := len(frame) * n_outputs * (_FOLDS + 1)) > MAX_CELLS:
         raise ValueError(
             f"Rows × classes × {_FOLDS + 1} fits is {cells:,}, over the limit of {MAX_CELLS:,}. "
-            "Merge classes, or fit on a sample of the rows."
+            "Merge classes, or pass the rows as a lazy frame."
         )
-    predictors = inputs.predictors(params.predictors, given["y"], _KEPT)
-    codes = list(inputs.group(predictors, params.embedder).values())
-    for code in codes:
-        code.rows.check_room(_FOLDS + 1, len(response.target.suffixes))
-        check_hierarchy(
-            code.rows.column, code.rows.hierarchy, code.rows.tree, code.rows.sum([None])[0, 0]
-        )
+    predictors = inputs.predictors(params.predictors, given["y"], KEPT_BY_MODELS)
+    grouped = list(inputs.group(predictors, params.embedder).values())
+    codes = grouped if complete else [all_rows.on_sample(code, frame) for code in grouped]
+    for rows in (code.rows for code in codes):
+        rows.check_room(_FOLDS + 1, n_outputs)
+        check_hierarchy(rows.column, rows.hierarchy, rows.tree, rows.sum([None])[0, 0])
     matrix, rng = Matrix.fit(frame, predictors), generator(params.random_state)
     X, categorical = matrix.read(frame), matrix.n_categories > 0
-    data = Data.of(
-        TASKS[response.target.task], response, [(c.rows.tree, c.rows.node) for c in codes]
-    )
+    nodes = [(code.rows.tree, code.rows.node) for code in codes]
+    data = Data.of(TASKS[response.target.task], _tamed(response), nodes)
 
     # Deal the rows into folds. Rows of a group, and copies of a row, must stay together.
-    whole = first_stage.codes_held_whole(data, rng)
+    whole, hashes = first_stage.codes_held_whole(data, rng), None
     if groups is None:
         hashes = row_hashes(X, [code.rows for code in codes])
     else:
-        hashes = pd.util.hash_array(pd.factorize(paired(frame, groups, "groups"), sort=True)[0])
-        whole = [np.zeros_like(held) for held in whole]
-    joint = JointFit(data, first_stage.deal(data, whole, hashes, _FOLDS, rng), _FOLDS)
+        groups, whole = paired(frame, groups, "groups"), [np.zeros_like(held) for held in whole]
+    deal = partial(first_stage.deal, data, whole, hashes, groups, rng)
+    joint = JointFit(data, deal(_FOLDS), _FOLDS)
 
+    # The first stage: the predictors and the effects in turns.
     base: FoldTrees | Linear | None
     seed, interactions = int(rng.integers(2**31)), list[first_stage.Interaction]()
     if params.base == "linear":
         base = Linear.fit(joint, X, matrix.n_categories, tick=partial(tick, "Fitting the GLM"))
     else:
-        hidden = sum(
-            (held[node] for held, (_, node) in zip(whole, data.codes, strict=True)), 0 * data.weight
-        )
+        hidden = (held[node] for held, (_, node) in zip(whole, nodes, strict=True))
+        tested = np.flatnonzero(sum(hidden, 0 * data.weight) == 0)
         base, interactions = first_stage.fit_trees(
-            joint,
-            X,
-            categorical,
-            np.flatnonzero(hidden == 0),
-            seed,
-            partial(tick, "Trees and effects"),
+            joint, X, categorical, tested, seed, partial(tick, "Trees and effects")
         )
     terms, held_out = _held_out(joint, codes, whole, rng)
-    tables = [
-        ModelCode.of(code, joint, effects, response)
-        for code, effects in zip(codes, joint.terms, strict=False)
-    ]
-    variances = list(_variances(joint, tables, response.target.classes))
-    noise = joint.noise
+    effects, noise = joint.terms[: len(codes)], joint.noise
+    tables = [ModelCode.of(c, joint, own, response) for c, own in zip(codes, effects, strict=True)]
     del joint
 
+    # The second stage, from the held-out margins.
     second, start = None, data.intercept + data.offset + held_out.margin
     # Under a curved link, the mean over an uncertain effect is not the mean at its best guess.
     move = held_out.variance * data.task.averaging(start)
@@ -102,8 +101,11 @@ def fit(
         second, refinement = SecondStage.fit(
             data,
             second_stage.features(X, held_out.predictors, held_out.readings),
-            *(categorical, start, held_out.variance, held_out.new),
-            first_stage.deal(data, whole, hashes, second_stage.N_FOLDS, rng),
+            categorical,
+            start,
+            held_out.variance,
+            held_out.new,
+            deal(second_stage.N_FOLDS),
             seed,
             partial(tick, "Second stage"),
         )
@@ -113,29 +115,34 @@ def fit(
         mean, new = data.task.inverse(start)[0], held_out.new.any(axis=0)
         intervals = Intervals.fit(data.task, data.y[0], mean, held_out.variance, new, data.weight)
 
+    # Tabulate.
     needed = {*predictors, *inputs.layout.consumed, *inputs.sources}
-    return FittedModel(
-        replace(
-            inputs.layout, optional=[name for name in inputs.layout.columns if name not in needed]
-        ),
-        *(
-            response.target,
-            matrix,
-            base,
-            tables,
-            interactions,
-            terms,
-            float(averaging),
-            second,
-            intervals,
-        ),
-        *(data.intercept, data.shift, data.scale, variances),
-        {
-            role: given[role] if isinstance(given[role], str) else None
-            for role in ("exposure", "offset")
-            if given.get(role) is not None
-        },
+    unread = [name for name in inputs.layout.columns if name not in needed]
+    roles = {role: given[role] for role in ("exposure", "offset") if given.get(role) is not None}
+    model = FittedModel(
+        layout=replace(inputs.layout, optional=unread),
+        target=response.target,
+        matrix=matrix,
+        base=base,
+        codes=tables,
+        interactions=interactions,
+        terms=terms,
+        averaging=float(averaging),
+        second=second,
+        intervals=intervals,
+        intercept=data.intercept,
+        shift=data.shift,
+        scale=data.scale,
+        ratios=[own.ratios for own in effects],
+        noise=noise,
+        given={role: name if isinstance(name, str) else None for role, name in roles.items()},
     )
+    if data.task.power and params.base == "trees":
+        model = _balanced(model, frame, data)
+    if isinstance(inputs.frame, nw.LazyFrame):
+        tick("Effects from all rows")
+        model = all_rows.refitted(model, inputs.frame, inputs.response, grouped, effects, noise)
+    return model
 
 
 def _held_out(
@@ -144,14 +151,15 @@ def _held_out(
     """The terms on all rows, and each training row as the fit that left it out sees it."""
     terms, readings = [], []
     for code, held, effects in zip(codes, whole, joint.terms, strict=False):
-        terms.append(Term.of_code(joint, effects, vectors := code.vectors))
+        vectors = code.vectors
+        terms.append(Term.of_code(effects, *summaries(joint, effects), joint.noise, vectors))
         if vectors is not None:
             # Some new codes will come without having been observed.
             unobserved = held & (rng.random(len(held)) < _UNOBSERVED)
             vectors = np.where(unobserved, np.nan, vectors)[:, effects.node]
         readings.append(terms[-1].read(joint.fold, effects.node, vectors))
     for effects in joint.terms[len(codes) :]:
-        terms.append(Term.of_interaction(joint, effects))
+        terms.append(Term.of_interaction(effects, *summaries(joint, effects)))
         readings.append(terms[-1].read(joint.fold, effects.node))
     shape = len(codes), len(joint.fold)
     new = np.reshape([reading.n_rows == 0 for reading in readings[: len(codes)]], shape)
@@ -160,18 +168,33 @@ def _held_out(
     return served, Scored(joint.held_out(joint.predictors_part), cells, readings, new, {})
 
 
-def _variances(
-    joint: JointFit, codes: Sequence[ModelCode], classes: Sequence[Any]
-) -> Iterator[dict[str, Any]]:
-    noise = joint.noise * joint.data.scale**2
-    for code, effects in zip(codes, joint.terms, strict=False):
-        for label, ratios in zip(classes or [None], effects.ratios, strict=True):
-            for level, ratio in zip(code.level_names, ratios, strict=True):
-                yield {
-                    "column": code.column,
-                    "class": label,
-                    "level": level,
-                    "variance": ratio * noise,
-                }
-    if joint.data.task.power == 0:
-        yield {"column": None, "class": None, "level": "rows", "variance": noise}
+def _tamed(response: Response) -> Response:
+    """A regression's target with any wild rows pulled in: one would swamp all others' errors."""
+    if response.target.task != "regression":
+        return response
+    away = response.y - (response.offsets[0] if response.offsets else 0)
+    away -= np.median(away)
+    if len(distance := np.abs(away[away != 0])) < 100:
+        return response
+    few = max(5, len(distance) // 500)
+    outer = np.partition(distance, -few)[-few]
+    if not (wild := np.abs(away) > _WILD * outer).any():
+        return response
+    y = response.y - np.where(wild, away - np.sign(away) * 2 * outer, 0)
+    warnings.warn(
+        f"y is far from all other rows in {wild.sum()} row(s), with {examples(response.y[wild])}. "
+        f"The fit takes that as {examples(y[wild].round(3))}. If y is a skewed amount, pass "
+        "task='gamma' or task='tweedie'.",
+        skip_file_prefixes=PACKAGE,
+    )
+    return replace(response, y=y)
+
+
+def _balanced(model: FittedModel, frame: Eager, data: Data) -> FittedModel:
+    """Under a log link, move the intercept so that the training rows' total is the actual one."""
+    predicted = sum(
+        data.task.inverse(model.intercept + offset + model.score(batch, offset).margin)[0] @ weight
+        for batch, offset, weight in model.batches(frame, data.offset[0], data.weight)
+    )
+    shift = data.task.link(data.y[0] @ data.weight) - data.task.link(np.array(predicted))
+    return replace(model, intercept=model.intercept + shift)

@@ -55,15 +55,17 @@ class Term:
     slopes: Floats | None = None
 
     @classmethod
-    def of_interaction(cls, fit: JointFit, effects: Effects) -> Self:
-        variance, count, raw = _summaries(fit, effects)
+    def of_interaction(cls, effects: Effects, count: Floats, raw: Floats) -> Self:
+        variance = effects.variance.mean(axis=1, keepdims=True)
         complete = effects.tree.depth == len(effects.tree.levels)
         return cls(effects.value, variance, count * complete, raw * complete)
 
     @classmethod
-    def of_code(cls, fit: JointFit, effects: Effects, vectors: Floats | None) -> Self:
+    def of_code(
+        cls, effects: Effects, count: Floats, raw: Floats, noise: float, vectors: Floats | None
+    ) -> Self:
         tree, value, top, rest, slopes = effects.tree, effects.value, None, None, None
-        variance, count, raw = _summaries(fit, effects)
+        variance = effects.variance.mean(axis=1, keepdims=True)
         unknown = variance + tree.below(effects.ratios.mean(axis=0))
         variance, count, raw = (
             np.concatenate(cells, axis=-1)
@@ -75,8 +77,8 @@ class Term:
             top = source[..., tree.ancestry[0].clip(0)]
         if vectors is not None:
             weight, total, ratio = effects.weight, effects.total, effects.ratio
-            noise = np.full(len(ratio), fit.noise)
-            strength = prior.learn_strength(tree, weight[-1], total[-1], vectors, ratio, noise)
+            noises = np.full(len(ratio), noise)
+            strength = prior.learn_strength(tree, weight[-1], total[-1], vectors, ratio, noises)
             plain, _ = prior.informed_means(tree, weight, total, vectors, ratio, 0 * strength)
             rest, slopes = prior.informed_means(tree, weight, total, vectors, ratio, strength)
             rest += value - plain
@@ -105,8 +107,8 @@ class Term:
         return Reading(part, graph, variance[0], count[0], features)
 
 
-def _summaries(fit: JointFit, effects: Effects) -> tuple[Floats, Floats, Floats]:
-    """By fit and node: the value's variance, the number of rows, and their raw mean."""
+def summaries(fit: JointFit, effects: Effects) -> tuple[Floats, Floats]:
+    """By fit and node: the number of rows, and their raw mean."""
     y = fit.data.y - np.average(fit.data.y, axis=1, weights=fit.data.weight, keepdims=True)
     count, weight, total = (
         effects.tree.roll_up(effects.sums(term))
@@ -114,7 +116,7 @@ def _summaries(fit: JointFit, effects: Effects) -> tuple[Floats, Floats, Floats]
     )
     # A held-out row counts the other rows of all folds, as a new row does.
     count[:-1] = np.where(count[:-1] > 0, count[-1] - 1, 0)
-    return effects.variance.mean(axis=1, keepdims=True), count, total / (weight + 1)
+    return count, total / (weight + 1)
 
 
 def _at(table: Floats, fit: Any, cell: Ints) -> Floats:

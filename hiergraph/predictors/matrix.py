@@ -1,5 +1,6 @@
 """Predictors as a matrix: numbers as they are, dates as days, labels by their commonest values."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +11,20 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.core.distinct import factorize
-from hiergraph.core.frames import Eager, Ints, float_column, is_number, sample_rows, typed
+from hiergraph.core.frames import (
+    Eager,
+    Ints,
+    examples,
+    float_column,
+    is_number,
+    is_text,
+    sample_rows,
+    typed,
+)
 from hiergraph.hierarchy.text import SPACES
 
 MOST_CATEGORIES = 100
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY = 86_400_000
 _SAMPLE = 20_000
 
@@ -29,7 +40,7 @@ class Column:
 
     @classmethod
     def fit(cls, column: nw.Series[Any]) -> Self:
-        name, column = column.name, typed(column)
+        name, column = column.name, with_dates(typed(column))
         if not is_number(column.dtype):
             return cls(name, sorted(commonest(column, None, MOST_CATEGORIES)))
         values = float_column(column[sample_rows(len(column), _SAMPLE)])
@@ -41,6 +52,13 @@ class Column:
     def read(self, frame: Eager) -> Any:
         column = frame.get_column(self.name)
         if self.categories is None:
+            if self.unit == _DAY and not (column := with_dates(typed(column))).dtype.is_temporal():
+                if len(found := column.drop_nulls()):
+                    raise ValueError(
+                        f"Column {self.name!r} held dates in training, and now has "
+                        f"{examples(found.head(6).to_list())}. Pass dates, or text like 2024-01-31."
+                    )
+                return np.full(len(column), np.nan)
             values = float_column(column)
             return (values - self.origin) / self.unit if self.origin or self.unit != 1 else values
         index, texts = labels(column)
@@ -61,6 +79,10 @@ class Matrix:
     def fit(cls, frame: Eager, names: Sequence[str]) -> Self:
         return cls([Column.fit(frame.get_column(name)) for name in names])
 
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls([Column(**column) for column in state["columns"]])
+
     @property
     def n_categories(self) -> Ints:
         """For each column; 0 for a number."""
@@ -72,6 +94,18 @@ class Matrix:
         for row, column in zip(X, self.columns, strict=True):
             np.clip(column.read(frame), -1e38, 1e38, out=row, casting="same_kind")
         return X.T
+
+
+def with_dates(column: nw.Series[Any]) -> nw.Series[Any]:
+    """The column as dates if it is text like 2024-01-31, with or without a time."""
+    first = column.drop_nulls().head(1).to_list() if is_text(column.dtype) else []
+    if not (first and _ISO_DATE.match(str(first[0]))):
+        return column
+    index, texts = labels(column)
+    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+    if any(np.array(texts, object)[dates.isna()]):
+        return column
+    return nw.from_native(pd.Series(dates[index], name=column.name), series_only=True)
 
 
 def labels(column: nw.Series[Any]) -> tuple[Ints, list[str]]:

@@ -15,7 +15,6 @@ from hiergraph.core.frames import (
     Ints,
     Lazy,
     as_list,
-    collected,
     column_names,
     examples,
     float_column,
@@ -30,7 +29,7 @@ from hiergraph.core.response import Response
 from hiergraph.core.tasks import row_loss
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
-from hiergraph.predictors.matrix import MOST_CATEGORIES
+from hiergraph.predictors.matrix import MOST_CATEGORIES, with_dates
 
 _SAMPLE = 20_000
 # Below this many rows, neither distinct values nor a good prediction is a sign of anything.
@@ -52,6 +51,7 @@ class Reason(StrEnum):
     TITLE = "an ancestor or another name of the code"
     ANCESTOR = "an ancestor of the code"
     FINER = "a finer form of the code"
+    OUTCOME = "looks like a leak of the target, since it is filled in for one outcome only"
     LEAK = "looks like a leak of the target, which it predicts alone"
     CONSTANT = "the same in every row"
     MANY = f"text with over {MOST_CATEGORIES} values, too many to one-hot"
@@ -59,7 +59,11 @@ class Reason(StrEnum):
 
 # These would spoil a comparison with a model that has no code, but do a fit no harm.
 HARMLESS = (Reason.ANCESTOR, Reason.CONSTANT, Reason.MANY)
-_DOUBTS = (Reason.TARGET, Reason.TITLE, Reason.ANCESTOR, Reason.FINER, Reason.LEAK)
+# A model may use a code's relatives. It keeps a column that predicts the target alone, with a
+# warning: an honest predictor can be as strong.
+KEPT_BY_MODELS = (Reason.ANCESTOR, Reason.FINER, Reason.LEAK, Reason.MANY)
+LEAKS = (Reason.OUTCOME, Reason.LEAK)
+_DOUBTS = (Reason.TARGET, Reason.TITLE, Reason.ANCESTOR, Reason.FINER, *LEAKS)
 
 
 @dataclass
@@ -73,20 +77,20 @@ class Choice:
     @property
     def leaks(self) -> list[str]:
         """The columns left out that give the target away."""
-        return [n for n, why in self.left_out.items() if why in (Reason.TARGET, Reason.LEAK)]
+        return [n for n, why in self.left_out.items() if why in (Reason.TARGET, *LEAKS)]
 
-    def notes(self) -> list[str]:
+    def notes(self, on_leaks: str = "") -> list[str]:
         notes = [f"Predictors: {', '.join(self.used) or 'none'}."]
         for reason in dict.fromkeys(self.left_out.values()):
             names = ", ".join(name for name, why in self.left_out.items() if why == reason)
-            notes.append(f"Left out {names}: {reason}.")
+            notes.append(f"Left out {names}: {reason}." + on_leaks * (reason in LEAKS))
         return notes + [
-            f"Check {name}, kept as asked: {why}." for name, why in self.suspects.items()
+            f"Check {name}, which is kept: {why}." for name, why in self.suspects.items()
         ]
 
 
 def choose_predictors(
-    frame: Eager | Lazy,
+    frame: Eager,
     codes: Mapping[str, Hierarchy],
     response: Response | None,
     *,
@@ -110,14 +114,12 @@ def choose_predictors(
     if not names:
         return choice
     frame = frame.select(list(dict.fromkeys([*names, *own])))
-    if isinstance(frame, nw.LazyFrame):
-        frame, response = collected(frame.head(_SAMPLE)), None
     sample = frame[rows := sample_rows(len(frame), _SAMPLE)]
     grouped = (group_rows(sample, name, hierarchy) for name, hierarchy in codes.items())
     levels = [code.tree.ancestry[:, code.node] for code in grouped]
     response = response and response.take(rows)
     for name in names:
-        found = list(_reasons(frame[name], typed(sample[name]), levels, response))
+        found = list(_reasons(frame[name], with_dates(typed(sample[name])), levels, response))
         against = [Reason.EXCLUDED] if name in exclude else []
         against += [why for why in found if why not in keep and named is None]
         if against:
@@ -198,6 +200,10 @@ def _reasons(
     if many and (numbers is None or not np.nansum(numbers % 1)):
         yield from (why for levels in codes if (why := _relation(values, levels)))
     if many and response:
+        if len(distinct) > 10 and _marks_an_outcome(
+            values == np.bincount(values).argmax(), response
+        ):
+            yield Reason.OUTCOME
         if numbers is not None and len(distinct) > _BINS:
             edges = np.nanquantile(numbers, np.arange(1, _BINS) / _BINS, method="inverted_cdf")
             values = np.where(np.isnan(numbers), _BINS, edges.searchsorted(numbers))
@@ -232,6 +238,13 @@ def _is_target(values: Ints, numbers: Any, response: Response) -> bool:
     if not 0 < values.max() < len(response.target.values or ()):
         return False
     return np.array_equal(pd.factorize(values)[0], pd.factorize(response.y)[0])
+
+
+def _marks_an_outcome(blank: Any, response: Response) -> bool:
+    """Whether a column's commonest value, such as 0 or a blank, goes with one class or with 0."""
+    y = response.numbers
+    marked = y == (np.bincount(y[blank].clip(0)).argmax() if response.target.classes else 0)
+    return min(blank.std(), marked.std()) > 0 and np.corrcoef(blank, marked)[0, 1] > 0.85
 
 
 def _counts_rows(column: nw.Series[Any]) -> bool:

@@ -1,6 +1,6 @@
 """All that a fitted BlendEncoder knows. docs/production.md has the saved format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
@@ -9,15 +9,21 @@ from sklearn.base import clone
 
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.columns import ColumnLayout
-from hiergraph.core.frames import Eager, Lazy, names_of, require
-from hiergraph.core.response import Response
+from hiergraph.core.frames import Eager, Lazy, examples, names_of, require
+from hiergraph.core.response import Response, read_response
 from hiergraph.core.storage import State
 from hiergraph.core.target import Target
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.serving.encoding import Encoding
+from hiergraph.serving.netting import Netting, OtherCode
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
+
+ONE_GRAPH = (
+    "An embedder or a pyramid learned on one part would differ from another part's. Use a "
+    "given Hierarchy with no embedder; or fit once, and add later rows with partial_fit."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Fitted:
     ----------
     netted : list of str
         The columns that were netted out.
+    netting : Netting or None
+        How they were. A file of format 1 lacks it.
     weight_unit : float
         The ``sample_weight`` of one row.
     files : list of (int, str)
@@ -38,6 +46,7 @@ class Fitted:
     encodings: dict[str, Encoding]
     predictors: Sequence[str]
     netted: Sequence[str]
+    netting: Netting | None
     embedders: dict[str, GraphEmbedder]
     pyramids: dict[str, KMeansPyramid]
     weight_unit: float
@@ -66,19 +75,35 @@ class Fitted:
             new.encodings[name] = old.observed(rows.tree, vectors)
         return new
 
-    def added(self, frame: Eager | Lazy, response: Response, task: str) -> Self:
-        """With more labelled rows. ``task`` is the encoder's argument."""
-        new = self._placed(frame, final=True)
-        for name, old in new.encodings.items():
+    def added(self, frame: Eager | Lazy, given: Mapping[str, Any], task: str) -> Self:
+        """With more rows, whose target is in ``given``. ``task`` is the encoder's argument."""
+        netting, new = self.netting, self._placed(frame, final=True)
+        if self.netted:
+            task = self.target.task
+        response = read_response(frame, task, unit=self.weight_unit, **given)
+        if self.netted:
+            response = self._nettable(response)
+        for name, old in sorted(new.encodings.items(), key=lambda item: len(item[1].tree)):
             rows, vectors = group_rows(frame, name, old.hierarchy, old.spellings), None
             if name in self.embedders:
                 vectors = self.embedders[name].node_vectors(frame, rows, response.weight)
-            sums = NodeSums.gather(rows, response)
+            if netting:
+                others = [e for n, e in new.encodings.items() if netting.codes and n != name]
+                sums, _ = netting.sums(frame, rows, response, list(map(OtherCode.of, others)))
+            else:
+                sums = NodeSums.gather(rows, response)
             new.encodings[name] = old.added(sums, rows.spellings, vectors, task)
         return new
 
     def merged(self, other: Fitted, task: str) -> Self:
         """With the rows that ``other`` was fitted on."""
+        if netted := self.netted or other.netted:
+            raise ValueError(
+                f"Each encoder has netted out {examples(netted)} by a model of its own, so their "
+                "sums do not add. Use partial_fit; or fit both with net=False, or with offset=."
+            )
+        if self.embedders or self.pyramids or other.embedders or other.pyramids:
+            raise ValueError(ONE_GRAPH)
         mine, yours = (
             {n: (e.hierarchy, e.blender.settings) for n, e in side.encodings.items()}
             for side in (self, other)
@@ -115,6 +140,7 @@ class Fitted:
             **plain,
             "layout": asdict(self.layout),
             "target": asdict(self.target),
+            "netting": self.netting and self.netting.to_state(),
             "codes": codes,
         }
 
@@ -135,7 +161,23 @@ class Fitted:
         plain = {name: state[name] for name in _PLAIN}
         plain["files"] = [(size, digest) for size, digest in state["files"]]
         layout = ColumnLayout(**state["layout"])
+        plain["netting"] = state["netting"] and Netting.from_state(state["netting"])
         return cls(layout, encodings, embedders=embedders, pyramids=pyramids, **plain)
+
+    def _nettable(self, response: Response) -> Response:
+        """New rows under the fitted target, or an error if the fitted netting can't take them."""
+        target = self.target.join(response.target, self.target.task)
+        if self.netting is None:
+            cause = "This encoder was saved without its model of the predictors"
+        elif target.classes != self.target.classes:
+            cause = f"The other columns were netted out for the classes {self.target.values}"
+        elif self.netting.model and response.offsets is not None:
+            cause = "This encoder nets out its predictors, and takes no offset="
+        elif self.netting.task != target.task and response.extent[0] < 0:
+            cause = "The predictors were netted out as factors, and y is now negative in some rows"
+        else:
+            return replace(response, target=target)
+        raise ValueError(f"{cause}, so these rows can't be added. Call fit on all rows.")
 
     def _placed(self, frame: Eager | Lazy, *, final: bool) -> Self:
         """A copy with the new codes of ``frame`` placed in the pyramids."""

@@ -135,13 +135,24 @@ def test_nor_do_wild_rows_in_a_dominant_code_or_in_many_codes(wild_codes):
     assert spearmanr(values[13:], truth[13:]).statistic > 0.9
 
 
-@pytest.mark.parametrize("copies", [2, 3])
-def test_copies_of_a_row_share_a_fold(copies):
+def test_nor_does_a_wild_row_reach_them_through_another_code():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers([200, 50, 999], size=(6000, 3)), columns=["c", "d", "x"])
+    truth = rng.normal(size=200)
+    y = np.append(1e5, rng.normal(10 + truth[X["c"]])[1:])
+    values = by_code(BlendEncoder(["c", "d"]).fit(X, y), 200, d=0, x=0)
+    assert spearmanr(values, truth).statistic > 0.9
+
+
+@pytest.mark.parametrize("settings", [{}, {"net": False}, {"blend": "sigmoid"}])
+@pytest.mark.parametrize(("copies", "decimals"), [(2, 9), (3, 9), (2, 2)])
+def test_copies_of_a_row_share_a_fold(copies, decimals, settings):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"c": rng.integers(1500, size=6000), "x": rng.normal(size=6000)})
     rows = rng.permutation(np.repeat(np.arange(6000), copies))
     y = rng.integers(2, size=6000)[rows]
-    assert roc_auc_score(y, BlendEncoder("c").fit_transform(X.iloc[rows], y)["c"]) < 0.52
+    found = BlendEncoder("c", **settings).fit_transform(X.iloc[rows].round(decimals), y)
+    assert roc_auc_score(y, found["c"]) < 0.52
 
 
 @pytest.mark.parametrize("scale", [1, 1e-9, 0.0123])
@@ -154,6 +165,14 @@ def test_amounts_as_weights_are_scaled_to_a_mean_of_one(scale, columns):
         for weight in (amount * scale, amount / amount.mean())
     )
     np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def test_a_few_small_amounts_do_not_make_them_counts():
+    loans = simulate_loans(3000, 200)
+    amount = np.ceil(np.random.default_rng(0).lognormal(3.5, 1.5, 3000))
+    assert BlendEncoder(NAICS).fit(loans.X, loans.y, amount).table()["count"][0] == pytest.approx(
+        3000
+    )
 
 
 def test_an_engine_scales_amounts_too_and_later_rows_keep_the_unit():

@@ -24,13 +24,11 @@ CANNOT_APPLY = {
     "check_positive_only_tag_during_fit": FRACTIONS,
     "check_sample_weight_equivalence_on_dense_data": FRACTIONS,
 }
-IN_PARTS = "the check calls partial_fit, and netting needs all rows at once"
-NETTED = dict.fromkeys(["check_fit_score_takes_y", "check_n_features_in_after_fitting"], IN_PARTS)
 
 
 @parametrize_with_checks(
     [BlendEncoder([0]), BlendEncoder({0: Hierarchy.from_prefixes([1])}, predictors=[])],
-    expected_failed_checks=lambda e: CANNOT_APPLY | (NETTED if e.predictors is None else {}),
+    expected_failed_checks=lambda _: CANNOT_APPLY,
     xfail_strict=True,
 )
 def test_estimator_checks(estimator, check):

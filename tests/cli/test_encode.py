@@ -154,14 +154,17 @@ def test_observe_moves_new_codes(run):
 def test_a_large_folder_is_streamed_in_order(run, tmp_path, monkeypatch, kind, groups):
     monkeypatch.setattr(fitting, "STREAM_ABOVE", 100)
     monkeypatch.setattr(streaming, "_BATCH_ROWS", 128)
-    monkeypatch.setattr(fitting, "MOST_CELLS", 1000)
     (tmp_path / "parts").mkdir()
     rows = loans.assign(customer="c" + loans["NAICS"])
     for part in range(3):
         write = getattr(rows[500 * part : 500 * (part + 1)], f"to_{kind}")
         write(f"parts/{part}.{kind}", index=False)
     fit = f"fit parts --target default --code NAICS:naics --out model --extras count {groups}"
-    assert "--predictors none" in run(fit)[2]
+    assert run(f"{fit} --features netted.parquet")[0] == 0
+    whole = BlendEncoder({"NAICS": Hierarchy.naics()}).fit(loans, "default").transform(loans)
+    streamed = hiergraph.load("model").transform(rows)
+    assert streamed["NAICS"].corr(whole["NAICS"]) > 0.999
+    assert pd.read_parquet("netted.parquet")["customer"].equals(rows["customer"])
     assert run(f"{fit} --predictors none --features f.parquet")[0] == 0
     features, size = pd.read_parquet("f.parquet"), rows.groupby("NAICS")["NAICS"].transform("size")
     assert features["customer"].equals(rows["customer"])

@@ -179,10 +179,20 @@ def test_observed_rows_move_new_codes_as_in_python(run):
     assert_allclose(pd.read_csv("o.csv")["probability_1"], after[:, 1])
 
 
-def test_a_table_over_the_limit_is_refused(run, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_CELLS", 1000)
-    save(LABELS)
-    assert "A model needs the table in memory" in run(f"{FIT} --predictors none")[2]
+@pytest.mark.parametrize("y", [LABELS, SIGNAL.round(3) + 10 * HIGH])
+def test_a_long_file_is_streamed_to_the_same_model(run, monkeypatch, y):
+    save(y)
+    found = []
+    for most in (N, 100):
+        monkeypatch.setattr(fitting, "STREAM_ABOVE", most)
+        assert run(LINEAR)[0] == run(APPLY)[0] == 0
+        found.append(pd.read_csv("o.csv").iloc[:, -1])
+    assert_allclose(*found, atol=0.02)
+
+
+def test_a_strong_predictor_is_kept_with_a_note(run):
+    save(SIGNAL, gauge=SIGNAL + np.sin(np.arange(N)) / 50)
+    assert "Check gauge" in run(LINEAR)[2] and "gauge" in hiergraph.load("m").predictors_
 
 
 @pytest.mark.parametrize(

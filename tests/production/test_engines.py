@@ -103,8 +103,6 @@ def test_pyramid_is_learned_on_the_engine(request, loans, kind):
 @pytest.mark.parametrize("kind", LAZY)
 def test_what_an_engine_cannot_honour_is_an_error(request, loans, kind):
     frame, plain = convert(request, kind, loans), BlendEncoder(NAICS, predictors=[])
-    with pytest.raises(ValueError, match=r"predictors=\[\].*offset"):
-        BlendEncoder(NAICS).fit(frame, "default")
     with pytest.raises(ValueError, match=r"no row order.*key="):
         plain.fit_transform(frame, "default")
     with pytest.raises(TypeError, match="must name a column"):

@@ -61,13 +61,10 @@ def test_weights_offsets_and_exposure_add_up(seed, task):
 def test_what_cannot_be_added_names_the_remedy():
     netted = BlendEncoder(NAICS).fit(loans.X, loans.y)
     before = netted.transform(loans.X)
-    for attempt in (
-        lambda: BlendEncoder(NAICS).partial_fit(loans.X, loans.y),
-        lambda: netted.partial_fit(loans.X, loans.y),
-        lambda: netted.merge(netted),
-    ):
-        with pytest.raises(ValueError, match=r"predictors=\[\].*offset="):
-            attempt()
+    with pytest.raises(ValueError, match=r"Use partial_fit.*net=False.*offset="):
+        netted.merge(netted)
+    with pytest.raises(ValueError, match="takes no offset"):
+        netted.partial_fit(loans.X, loans.y, offset=np.zeros(900))
     assert netted.transform(loans.X).equals(before)
     plain = BlendEncoder(NAICS).fit(X, binary)
     with pytest.raises(ValueError, match="same code columns, hierarchies"):
