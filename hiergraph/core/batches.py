@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -99,4 +100,7 @@ def _on_spark(
     if context and context.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
         # Spark would start the first python3 on the path, which need not have this package.
         context.pythonExec = sys.executable
-    return rows.mapInArrow(batches, StructType([*(rows.schema[name] for name in keep), *new]))
+    with warnings.catch_warnings():
+        # It checks the version of pandas, which Arrow batches never pass through.
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        return rows.mapInArrow(batches, StructType([*(rows.schema[name] for name in keep), *new]))

@@ -90,7 +90,7 @@ class FittedModel:
         if len(frame) <= _BATCH:
             return [(frame, *per_row)]
         pieces = (slice(start, start + _BATCH) for start in range(0, len(frame), _BATCH))
-        return [tuple(own[rows] for own in (frame, *per_row)) for rows in pieces]
+        return [(frame[rows], *(own[rows] for own in per_row)) for rows in pieces]
 
     def score(self, frame: Eager, offset: Floats) -> Scored:
         X = self.matrix.read(frame)

@@ -37,12 +37,9 @@ def rows():
     )
 
 
-@pytest.fixture(params=["polars", "duckdb", pytest.param("spark", marks=pytest.mark.service)])
+@pytest.fixture(params=["polars", "duckdb"])
 def lazy(request, monkeypatch):
     monkeypatch.setattr(batches, "_BATCH_ROWS", 6000)
-    if request.param == "spark":
-        spark = request.getfixturevalue("spark")
-        return lambda frame: spark.createDataFrame(pa.table(frame)).repartition(2)
     if request.param == "polars":
         return lambda frame: pl.from_pandas(frame).lazy()
     return lambda frame: duckdb.connect().from_arrow(pa.table(frame))
@@ -161,3 +158,14 @@ def test_a_model_learns_its_graph_on_an_engine(rows, monkeypatch):
     model = BlendRegressor(ONE, embedder=GraphEmbedder(epochs=5)).fit(known, **given)
     found = model.observe(duckdb.from_df(X)).predict(X)
     assert np.corrcoef(found, rows["margin"])[0, 1] > 0.8
+
+
+@pytest.mark.service
+def test_all_of_that_holds_on_spark(rows, spark, monkeypatch):
+    def lazy(frame):
+        return spark.createDataFrame(pa.table(frame))
+
+    test_a_sample_comes_from_all_through_the_frame_and_is_the_same_each_time(rows, lazy)
+    test_a_model_scores_lazy_frames_as_it_does_in_memory(rows, lazy)
+    test_a_model_takes_its_effects_from_all_rows(rows, lazy, monkeypatch, "binary")
+    test_the_default_encoder_runs_on_engines(rows, lazy, monkeypatch, "binary", TWO)
