@@ -2,12 +2,16 @@
 
 import warnings
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from sklearn import clone, config_context
 
 from hiergraph import (
     BlendEncoder,
+    CalendarEncoder,
     CorrelationEncoder,
     EntityEmbedder,
     GraphEmbedder,
@@ -98,3 +102,27 @@ def test_observing_gives_a_flat_code_a_place_but_no_code_an_ancestor():
     tree = BlendEncoder({"code": Hierarchy.from_prefixes(1)}, **settings).fit(known, Y)
     with pytest.raises(ValueError, match=r"24 of 24 rows .* no known ancestor"):
         tree.observe(strange).transform(strange)
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+@pytest.mark.parametrize("given", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("name", ["blend", "correlation", "entity", "calendar"])
+def test_set_output_leaves_every_column_its_own_name(name, given, output):
+    X = table(list("abcd")).assign(day=pd.date_range("2024-01-01", periods=24))
+    if name == "calendar":
+        encoder = CalendarEncoder("day").fit(X)
+    else:
+        encoder = ENCODERS[name]().fit(X.assign(y=Y, w=1), "y", sample_weight="w")
+    for rows in (X, X.assign(id=range(24), region="north"), X.assign(id=7).iloc[:, ::-1]):
+        expected = encoder.set_output(transform="default").transform(rows)
+        found = encoder.set_output(transform=output).transform(given(rows))
+        assert type(found).__module__.startswith(output)
+        assert nw.from_native(found).to_dict(as_series=False) == expected.to_dict("list")
+
+
+def test_output_follows_the_global_setting_and_survives_cloning():
+    X = table([1, 2, 3, 4]).to_numpy()
+    with config_context(transform_output="pandas"):
+        assert list(BlendEncoder([0]).fit_transform(X, Y)) == ["x0", "x1"]
+    copy = clone(BlendEncoder([0]).set_output(transform="polars"))
+    assert copy.fit(X, Y).transform(X).columns == ["x0", "x1"]

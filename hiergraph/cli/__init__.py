@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from hiergraph.cli import build, demo, encode, evaluate, forecast
-from hiergraph.cli.console import note, say
+from hiergraph.cli.console import note, results_in_utf8, say
 from hiergraph.cli.signals import stopping_on_signals
 
 app = typer.Typer(
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         warnings.showwarning = show
         try:
-            with stopping_on_signals():
+            with results_in_utf8(), stopping_on_signals():
                 app(arguments, prog_name="hiergraph")
         except (ValueError, OSError, MemoryError) as error:
             say(f"Error: {' '.join(str(error).split()) or type(error).__name__}")

@@ -18,6 +18,10 @@ lazy from hiergraph.jobs.scoring import score_file
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 
+KeepCodes = Annotated[
+    bool, typer.Option("--keep-codes", help="Keep every column, and write CODE_value too.")
+]
+
 
 def fit(
     file: options.File,
@@ -128,6 +132,7 @@ def apply(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the parts of each of a model's predictions.")
     ] = False,
+    keep_codes: KeepCodes = False,
     decimal: options.Decimal = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -141,7 +146,7 @@ def apply(
     asked = _given(positive=positive, interval=interval, explain=explain or None)
     if isinstance(fitted, BlendEncoder):
         _refuse(f"is for a model, and {str(model)!r} is an encoder. Fit with --model.", **asked)
-        apply_file(fitted, source, out, observe)
+        apply_file(fitted, source, out, observe, keep_codes)
     else:
         for line in score_file(fitted, source, out, observe=observe, **asked):
             note(line)
@@ -151,11 +156,16 @@ def apply(
 def sql(
     model: Model,
     table: Annotated[str, typer.Option(help="The table to encode, as SQL names it.")] = "data",
-    dialect: Annotated[str, typer.Option(help="A dialect that sqlglot knows.")] = "duckdb",
+    dialect: Annotated[str, typer.Option(help="duckdb, postgres, spark or sqlite.")] = "duckdb",
     lookup: Annotated[
         Path | None,
         typer.Option(help="Write the values to this file, and join the table of its name."),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(help="For postgres and sqlite: columns that training lacked, such as an id."),
+    ] = None,
+    keep_codes: KeepCodes = False,
 ) -> None:
     """Print an encoder as one SQL query."""
     check_outputs([model], [lookup])
@@ -165,10 +175,11 @@ def sql(
             "with `hiergraph apply`, or fit without --model."
         )
     name = lookup.stem if lookup else None
-    query = encoder.to_sql(table, dialect, lookup=name)
+    kept = options.split_names(keep)
+    query = encoder.to_sql(table, dialect, lookup=name, keep=kept, keep_codes=keep_codes)
     if lookup:
         write_table(encoder.lookup_table(), lookup)
-        say(f"Wrote {lookup}. Load it as the table {name}, with code_key as text.")
+        say(f"Wrote {lookup}. Load it as the table {name}.")
     print(query)
 
 

@@ -1,7 +1,7 @@
 """Which columns come in and which go out, in what order."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,3 +75,17 @@ class ColumnLayout:
         new = dict(zip(self.columns, names, strict=True))
         renamed = ColumnLayout(names, [new[name] for name in self.consumed], (), named=True)
         return renamed.outputs({new[name]: own for name, own in suffixes.items()})
+
+
+def beside_code(column: str, suffix: str) -> str:
+    """The name of an output, where the code is kept under its own."""
+    return column + (suffix or "_value")
+
+
+def check_distinct(columns: Collection[str]) -> None:
+    """Refuse output columns of one name. Databases do not tell names apart by case."""
+    counts = Counter(name.lower() for name in columns)
+    if repeated := [name for name in columns if counts[name.lower()] > 1]:
+        raise ValueError(
+            f"The output would have the column {repeated[0]!r} twice. Rename it in the input."
+        )

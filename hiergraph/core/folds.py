@@ -19,9 +19,11 @@ from hiergraph.core.frames import (
     paired,
     require,
 )
+from hiergraph.core.lazy import column_of, compared_exactly
 
 MAX_FOLDS = 1000
 _PRIME = 2**31 - 1
+_LEAST = 1 - 2**63
 
 
 class Folds(NamedTuple):
@@ -91,32 +93,56 @@ def from_key(frame: Eager | Lazy, key: str, n_folds: int, rng: np.random.Generat
     """Folds from a hash of an integer column, in arithmetic that every engine does alike."""
     schema = frame.collect_schema()
     require(list(schema), [key])
-    if not schema[key].is_integer():
+    kind = schema[key]
+    if not (kind.is_integer() or (isinstance(kind, nw.Decimal) and kind.scale == 0)):
         raise TypeError(
-            f"The key column {key!r} holds {schema[key]}, and engines hash only integers alike. "
+            f"The key column {key!r} holds {kind}, and engines hash only integers alike. "
             "Add a fold column with your engine's own hash and name it in cv=, or, in memory, "
             "pass the column as groups=."
         )
     a, b = rng.integers(2**20, _PRIME, size=2).tolist()
-    mixed = (nw.col(key).cast(nw.Int64).fill_null(0).abs() % _PRIME * a + b) % _PRIME
-    return _evaluated(frame, mixed * mixed % _PRIME % n_folds, n_folds)
+    rest: Any
+    if isinstance(frame, nw.LazyFrame):
+        ids = column_of(frame, key)
+        if kind.is_integer() and kind not in (nw.UInt64, nw.Int128, nw.UInt128):
+            # The least 64-bit integer has no absolute value of its own type.
+            ids = ids.cast(nw.Int64).fill_null(0).clip(_LEAST)
+        rest = (ids.abs() % _PRIME).cast(nw.Int64).fill_null(0)
+    else:
+        rest = _remainders(frame[key])
+    mixed = (rest * a + b) % _PRIME
+    return Folds(mixed * mixed % _PRIME % n_folds, n_folds)
+
+
+def _remainders(ids: nw.Series[Any]) -> Ints:
+    """In memory, ``abs(ids) % _PRIME`` with a blank as 0. Floats would round large ids."""
+    if ids.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        return np.array([0 if pd.isna(i) else abs(int(i)) % _PRIME for i in ids.to_list()])
+    values = ids.to_arrow().fill_null(0).to_numpy()
+    if values.dtype != np.uint64:
+        values = np.abs(values.astype(np.int64).clip(_LEAST))
+    return (values % _PRIME).astype(np.int64)
 
 
 def from_column(frame: Eager | Lazy, column: str) -> Folds:
     """One fold per value of a column."""
     require(names_of(frame), [column])
-    distinct = frame.select(column).unique().head(MAX_FOLDS + 1)
-    found = (collected(distinct) if isinstance(distinct, nw.LazyFrame) else distinct)[column]
+    distinct = (
+        compared_exactly(frame).select(fold=column_of(frame, column)).unique().head(MAX_FOLDS + 1)
+    )
+    found = (collected(distinct) if isinstance(distinct, nw.LazyFrame) else distinct)["fold"]
     if found.null_count() or len(found) > MAX_FOLDS:
         raise ValueError(
             f"The fold column {column!r} must have no blanks and at most {MAX_FOLDS} values; "
             f"it has {examples(found.to_list())}. Pass a column of ids as key= or groups=."
         )
     labels = sorted(found.to_list())
-    fold = nw.col(column).replace_strict(
+    fold = column_of(frame, column).replace_strict(
         labels, range(len(labels)), default=0, return_dtype=nw.Int32
     )
-    return _evaluated(frame, fold, len(labels))
+    if isinstance(frame, nw.LazyFrame):
+        return Folds(fold, len(labels))
+    return Folds(frame.select(fold=fold)["fold"].to_numpy(), len(labels))
 
 
 def from_splitter(cv: Any, X: Any, n_rows: int, groups: Any) -> Folds | list[tuple[Ints, Ints]]:
@@ -151,9 +177,3 @@ def from_splitter(cv: Any, X: Any, n_rows: int, groups: Any) -> Folds | list[tup
             stacklevel=2,
         )
     return Folds(fold, len(splits)) if complete and fold.min() >= 0 else splits
-
-
-def _evaluated(frame: Eager | Lazy, fold: nw.Expr, n_folds: int) -> Folds:
-    if isinstance(frame, nw.LazyFrame):
-        return Folds(fold, n_folds)
-    return Folds(frame.select(fold=fold)["fold"].to_numpy(), n_folds)

@@ -1,5 +1,7 @@
 """Write files so that a failed or interrupted run leaves earlier ones as they were."""
 
+import errno
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -7,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
+_SCRATCH = ".hiergraph-"
+_NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
@@ -25,6 +29,23 @@ def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None])
 
 
 @contextmanager
+def writing(what: str) -> Iterator[None]:
+    """Report a full disk, however a library puts it, as a failure to write ``what``."""
+    try:
+        yield
+    except Exception as error:
+        reasons = [reason for reason in _NO_ROOM if reason in str(error)]
+        if not reasons or str(error).startswith("Can't write"):
+            raise
+        raise OSError(f"Can't write {what}: {reasons[0]}.") from error
+
+
+def final_name(path: Path) -> str:
+    """``path``, quoted, as it will be once it has left its scratch folders."""
+    return repr(str(Path(*(part for part in path.parts if not part.startswith(_SCRATCH)))))
+
+
+@contextmanager
 def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
     """Yield a scratch folder whose files move into ``folder`` if the block succeeds.
 
@@ -34,12 +55,15 @@ def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # On the same file system as the destination, where a rename is atomic.
-        scratch = TemporaryDirectory(dir=folder, prefix=".hiergraph-")
+        scratch = TemporaryDirectory(dir=folder, prefix=_SCRATCH)
     except OSError as error:
-        raise OSError(f"Can't write to the folder {str(folder)!r}: {error.strerror}.") from error
+        raise OSError(
+            f"Can't write to the folder {final_name(folder)}: {error.strerror}."
+        ) from error
     try:
         staged = Path(scratch.name)
-        yield staged
+        with writing(f"to the folder {final_name(folder)}"):
+            yield staged
         for file in staged.iterdir():
             _refuse_folder(folder / file.name)
         # The work is done. Stopping now would leave new files beside old ones.
@@ -53,7 +77,7 @@ def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path that replaces ``path`` if the block succeeds."""
     path = Path(path)
     _refuse_folder(path)
-    with staged_folder(path.parent) as scratch:
+    with staged_folder(path.parent) as scratch, writing(final_name(path)):
         yield scratch / path.name
 
 

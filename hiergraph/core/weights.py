@@ -7,6 +7,7 @@ import numpy as np
 
 from hiergraph.core.distinct import factorize
 from hiergraph.core.frames import Eager, Lazy, collected, is_number, is_text, paired
+from hiergraph.core.lazy import column_of, compared_exactly
 
 _LARGE_MEAN = 20
 
@@ -20,7 +21,7 @@ def weight_unit(frame: Eager | Lazy, y: Any, sample_weight: Any) -> float:
     """
     weight = nw.col("weight").cast(nw.Float64)
     if isinstance(frame, nw.LazyFrame):
-        weights: Any = frame.select(weight=nw.col(sample_weight))
+        weights: Any = frame.select(weight=column_of(frame, sample_weight))
     else:
         given = np.asarray(paired(frame, sample_weight, "sample_weight"), np.float64)
         weights = nw.from_dict({"weight": given}, backend="pyarrow").lazy()
@@ -44,7 +45,8 @@ def _is_tally(frame: Any, y: Any, sample_weight: Any) -> bool:
         n for n, kind in schema.items() if n not in roles and (is_number(kind) or is_text(kind))
     ]
     if isinstance(frame, nw.LazyFrame):
-        rows = frame.select(*keys, _y=nw.col(y))
+        read = {f"_{i}": column_of(frame, name) for i, name in enumerate(keys)}
+        rows, keys = compared_exactly(frame).select(**read, _y=column_of(frame, y)), list(read)
     else:
         target = np.unique(np.asarray(paired(frame, y, "y")), return_inverse=True)[1]
         columns = {name: factorize(frame[name])[0] for name in keys}

@@ -9,7 +9,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 lazy import networkx as nx
@@ -18,14 +18,15 @@ from hiergraph.core import storage
 from hiergraph.core.checks import check_choice
 from hiergraph.core.frames import Floats, as_list, eager, has_names, require, with_floats, wrap
 from hiergraph.core.response import read_response
+from hiergraph.core.transformer import FrameTransformer
 from hiergraph.encoders import fitting
 from hiergraph.serving import engines
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.fitted import Fitted
-lazy from hiergraph.serving import sql
+lazy from hiergraph.serving import sql, sql_lookup
 
 
-class BlendEncoder(TransformerMixin, BaseEstimator):
+class BlendEncoder(FrameTransformer, BaseEstimator):
     """Replace each code by its target's mean, blended with those of its ancestors.
 
     Use :meth:`fit_transform` for the training rows. ``fit(X, y).transform(X)`` would put each
@@ -290,17 +291,41 @@ class BlendEncoder(TransformerMixin, BaseEstimator):
         by_node = by_node.reindex(range(len(encoding.tree)))
         return encoding.tree.to_networkx(by_node.to_dict("list"))
 
-    def to_sql(self, table: str, dialect: str = "duckdb", *, lookup: str | None = None) -> str:
+    def to_sql(
+        self,
+        table: str,
+        dialect: str = "duckdb",
+        *,
+        lookup: str | None = None,
+        keep: str | Sequence[str] | None = None,
+        keep_codes: bool = False,
+    ) -> str:
         """One ``SELECT`` on ``table`` that returns what :meth:`transform` does.
 
-        The values are written into the query, unless ``lookup`` names a table that holds
-        :meth:`lookup_table`. ``dialect`` is one of sqlglot's.
+        Parameters
+        ----------
+        table : str
+            As SQL names it, with any schema and quotes.
+        dialect : {"duckdb", "postgres", "spark", "sqlite"}
+        lookup : str, optional
+            A table that holds :meth:`lookup_table`. By default the values are in the query.
+        keep : list of str, optional
+            Columns that training lacked, such as an id. DuckDB and Spark return them anyway;
+            PostgreSQL and SQLite can't select all columns but some, and need their names.
+        keep_codes : bool
+            Return every column of the table as it is, then the outputs. The one that would have
+            the code's name is ``{code}_value``.
         """
-        return sql.query(self.encodings_, self._fitted().layout, table, dialect, lookup)
+        layout, kept = self._fitted().layout, None if keep is None else as_list(keep)
+        return sql.query(self.encodings_, layout, table, dialect, lookup, kept, keep_codes)
 
     def lookup_table(self) -> pd.DataFrame:
-        """The rows of the table that ``to_sql(..., lookup=name)`` joins."""
-        return sql.lookup_table(self.encodings_)
+        """The rows of the table that ``to_sql(..., lookup=name)`` joins.
+
+        ``code_column`` and ``code_key``, a path such as ``54 > 541``, name a row. ``value`` is the
+        output for its ``code``, and ``unseen_value`` that for an unseen code below it.
+        """
+        return sql_lookup.lookup_table(self.encodings_)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted encoder, atomically, for :func:`hiergraph.load`. No rows are saved."""

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 lazy from scipy.optimize import dual_annealing
@@ -25,6 +25,7 @@ from hiergraph.core.frames import (
     wrap,
 )
 from hiergraph.core.response import read_response
+from hiergraph.core.transformer import FrameTransformer
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import Rows, group_rows
@@ -34,7 +35,7 @@ SOLVERS = ("exact", "annealing")
 MAX_ANNEALED = 1000
 
 
-class CorrelationEncoder(TransformerMixin, BaseEstimator):
+class CorrelationEncoder(FrameTransformer, BaseEstimator):
     """Give each category the value in [0, 1] that maximises Pearson's correlation with ``y``.
 
     By the Cauchy–Schwarz inequality, no function of the category correlates better with the

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from hiergraph.core.checks import check_choice
@@ -24,6 +24,7 @@ from hiergraph.core.frames import (
     wrap,
 )
 from hiergraph.core.tasks import ENCODER_TASKS
+from hiergraph.core.transformer import FrameTransformer
 from hiergraph.encoders.inputs import Inputs
 from hiergraph.encoders.network import NetworkModel
 from hiergraph.hierarchy import Hierarchy
@@ -37,7 +38,7 @@ _VALIDATION = 0.15
 _MOST_REPEATS = 100
 
 
-class EntityEmbedder(TransformerMixin, BaseEstimator):
+class EntityEmbedder(FrameTransformer, BaseEstimator):
     """Replace each code by its entity embedding (Guo and Berkhahn, 2016).
 
     A network is trained with the vectors. Its layers are then held fixed and the vectors learned

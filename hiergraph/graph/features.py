@@ -18,6 +18,7 @@ from hiergraph.core.frames import (
     is_number,
     typed,
 )
+from hiergraph.core.lazy import column_of, compared_exactly
 from hiergraph.hierarchy.text import SPACES
 from hiergraph.predictors.matrix import commonest, labels
 
@@ -76,7 +77,12 @@ class Flagged:
     @classmethod
     def fit(cls, frame: Eager | Lazy, column: str, weight: Term) -> Flagged:
         if isinstance(frame, nw.LazyFrame):
-            counts = frame.select(x=_label(column)).group_by("x").agg(n=nw.len())
+            counts = (
+                compared_exactly(frame)
+                .select(x=_label(frame, column))
+                .group_by("x")
+                .agg(n=nw.len())
+            )
             found = collected(
                 counts.sort("n", "x", descending=[True, False]).head(_MOST_CATEGORIES)
             )
@@ -85,7 +91,8 @@ class Flagged:
 
     def terms(self, frame: Eager | Lazy) -> Iterator[Term]:
         if isinstance(frame, nw.LazyFrame):
-            yield from ((_label(self.column) == c).cast(nw.Float64) for c in self.categories)
+            label = _label(frame, self.column)
+            yield from ((label == c).cast(nw.Float64) for c in self.categories)
         else:
             index, texts = labels(frame[self.column])
             yield from (np.equal(texts, category)[index] for category in self.categories)
@@ -122,9 +129,9 @@ def _quantiles(numbers: Floats, weight: Floats | None) -> Floats:
 
 
 def _finite(frame: Lazy, column: str) -> nw.Expr:
-    x = as_number(nw.col(column), frame.collect_schema()[column])
+    x = as_number(column_of(frame, column), frame.collect_schema()[column])
     return nw.when(x.is_finite()).then(x)
 
 
-def _label(column: str) -> nw.Expr:
-    return nw.col(column).cast(nw.String).str.strip_chars(SPACES).fill_null("")
+def _label(frame: Lazy, column: str) -> nw.Expr:
+    return column_of(frame, column).cast(nw.String).str.strip_chars(SPACES).fill_null("")

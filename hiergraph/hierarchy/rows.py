@@ -7,6 +7,7 @@ import numpy as np
 
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Eager, Floats, Ints, Lazy, Term, collected
+from hiergraph.core.lazy import column_of, compared_exactly
 from hiergraph.hierarchy.kinds import Hierarchy
 from hiergraph.hierarchy.text import MAX_CODES, Spelling, too_many_codes
 from hiergraph.hierarchy.tree import Tree
@@ -60,21 +61,23 @@ class EngineRows(Rows):
     def __init__(
         self, frame: Lazy, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
     ) -> None:
-        self.frame, self.column, self.hierarchy, self.known = frame, column, hierarchy, known
+        self.frame: Lazy = compared_exactly(frame)
+        self.column, self.hierarchy, self.known = column, hierarchy, known
 
     def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:
         named = {f"_term_{i}": term for i, term in enumerate(terms)}
         columns = {name: term for name, term in named.items() if term is not None}
-        keys = [*self.hierarchy.columns, self.column]
+        keys = {f"_key_{i}": n for i, n in enumerate((*self.hierarchy.columns, self.column))}
+        columns |= {key: column_of(self.frame, name) for key, name in keys.items()}
         fold = {"_fold": folds.of_row} if folds else {}
         sums = [nw.col(name).sum() if name in columns else nw.len().alias(name) for name in named]
-        grouped = self.frame.select(*keys, **columns, **fold).group_by(*keys, *fold).agg(sums)
+        grouped = self.frame.select(**columns, **fold).group_by(*keys, *fold).agg(sums)
         most = MAX_CODES * (folds.size if folds else 1)
         # Polars holds its groups in this process anyway, and a limit would cost it more memory.
         table = collected(grouped if grouped.implementation.is_polars() else grouped.head(most + 1))
         if len(table) > most:
             raise too_many_codes(self.column)
-        cells = Rows(table, self.column, self.hierarchy, self.known)
+        cells = Rows(table.rename(keys), self.column, self.hierarchy, self.known)
         if not hasattr(self, "tree"):
             self.tree, self.spellings = cells.tree, cells.spellings
         else:

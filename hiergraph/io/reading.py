@@ -15,23 +15,24 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyRelation as Relation
 
 from hiergraph.core.names import match_column
+from hiergraph.core.outputs import writing
 from hiergraph.io.cells import (
     code_repair,
     conversion,
     find_formats,
     flag_as_label,
     identifier,
+    literal,
     number_or_flag,
     trimmed,
     whole_numbers,
 )
 from hiergraph.io.delimited import read_delimited
+from hiergraph.io.folders import PARQUET, list_files, partition
 from hiergraph.io.grids import named, select, without_empty_columns
 from hiergraph.io.workbooks import read_workbook
 
-_PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
-_TEXT = (".csv", ".tsv", ".txt", ".gz")
 _UNREADABLE = (
     duckdb.InvalidInputException,
     duckdb.ConversionException,
@@ -86,13 +87,13 @@ class TableFile:
         except LookupError as error:
             raise ValueError(f"{encoding!r} is no encoding. Try cp1252 or utf-16.") from error
         self.path, self.decimal, self.encoding = Path(path), decimal, encoding
-        self.files = _list_files(self.path)
+        self.files = list_files(self.path)
         self.connection = duckdb.connect()
         # The cache would keep in memory all that has been read of a Parquet file.
         self.connection.execute(
             "SET enable_progress_bar = false; SET enable_external_file_cache = false"
         )
-        self.is_parquet = self.files[0].suffix.lower() in _PARQUET
+        self.is_parquet = self.files[0].suffix.lower() in PARQUET
         self._semicolons = False
         self._sheet_types: dict[str, str] = {}
         with self.plain_errors():
@@ -195,7 +196,8 @@ class TableFile:
     def plain_errors(self) -> Iterator[None]:
         """Turn the errors of reading this file, lazy ones too, into a one-line ValueError."""
         try:
-            yield
+            with writing("a temporary file"):
+                yield
         except _UNREADABLE as error:
             # DuckDB goes on to suggest options of its own, which a user can't set.
             cause = str(error).partition("Possible fixes")[0].partition("Possible Solution")[0]
@@ -242,7 +244,13 @@ class TableFile:
         else:
             rows, separator = read_delimited(self.connection, file, self.encoding)
             self._semicolons |= separator == ";"
-        return rows
+        own = {name: identifier(name) for name in rows.columns}
+        keys = {
+            name: "CAST(NULL AS VARCHAR)" if value is None else literal(value)
+            for name, value in partition(file, self.path).items()
+            if name.lower() not in map(str.lower, own)
+        }
+        return select(rows, own | keys) if keys else rows
 
     def _conversions(self, rows: pa.Table, text: Iterable[str]) -> dict[str, str]:
         codes = {self.column(name) for name in text}
@@ -288,27 +296,6 @@ def read_table(
     """
     text = list(text)
     return TableFile(path, decimal=decimal, encoding=encoding, having=text).read(text)
-
-
-def _list_files(path: Path) -> list[Path]:
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {str(path)!r}.")
-    if not path.is_dir():
-        if path.stat().st_size == 0:
-            raise ValueError(f"{str(path)!r} is empty.")
-        if path.suffix.lower() in (".xls", ".ods", ".zip"):
-            raise ValueError(f"Can't read {str(path)!r}. Save its table as .csv or .xlsx.")
-        return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file()
-        and file.suffix.lower() in _PARQUET + _TEXT
-        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-    ]
-    if len({file.suffix.lower() in _PARQUET for file in files}) != 1:
-        raise ValueError(f"The folder {str(path)!r} must hold either CSV or Parquet files.")
-    return files
 
 
 def _distinct(rows: Relation, name: str) -> pd.Series:

@@ -1,13 +1,13 @@
 """Open what ``fit`` saved, and encode a file with an encoder."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import narwhals as nw
 import pyarrow as pa
 
+from hiergraph.core.columns import beside_code, check_distinct
 from hiergraph.core.frames import Floats
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.io.reading import TableFile
@@ -24,7 +24,9 @@ def load_fitted(path: Path) -> BlendEncoder | BlendModel:
     return fitted
 
 
-def apply_file(encoder: BlendEncoder, source: TableFile, out: Path, observe: bool) -> None:
+def apply_file(
+    encoder: BlendEncoder, source: TableFile, out: Path, observe: bool, keep_codes: bool = False
+) -> None:
     """Write ``source`` with its codes encoded, after they ``observe`` its rows if asked."""
     if file := training_file(source, encoder.files_):
         raise ValueError(
@@ -37,7 +39,7 @@ def apply_file(encoder: BlendEncoder, source: TableFile, out: Path, observe: boo
             names = {source.column(name): name for name in [*codes, *encoder.predictors_]}
             rows = nw.from_native(source.typed(codes)).select(list(names)).rename(names)
             encoder.observe(rows.to_native())
-        write_encoded(encoder, source, lambda codes, _: encoder.look_up(codes), out)
+        write_encoded(encoder, source, lambda codes, _: encoder.look_up(codes), out, keep_codes)
 
 
 def write_encoded(
@@ -45,35 +47,31 @@ def write_encoded(
     source: TableFile,
     encode: Callable[[pa.Table, int], Mapping[str, Floats]],
     out: Path,
+    keep_codes: bool = False,
 ) -> None:
     """Stream the file to ``out``, with new columns in place of its codes and without ancestors.
 
-    ``encode`` makes them from a batch's code columns and the number of its first row.
+    ``encode`` makes them from a batch's code columns and the number of its first row. With
+    ``keep_codes``, every column stays as it is, and the new ones follow their code.
     """
     codes = {source.column(name): name for name in encoder.code_columns_}
-    outputs = encoder.output_columns_
-    order = [
-        name
-        for column in source.columns
-        for name in (outputs.get(codes[column], []) if column in codes else [column])
-    ]
-    check_distinct(order)
+    copies = {column: f"_hiergraph_{i}" for i, column in enumerate(codes)}
+    # Each column to write, and the output that it holds, if any.
+    order: list[tuple[str, str | None]] = []
+    for column in source.columns:
+        if keep_codes or column not in codes:
+            order.append((column, None))
+        for output in encoder.output_columns_.get(code := codes.get(column, ""), []):
+            name = beside_code(code, output.removeprefix(code)) if keep_codes else output
+            order.append((name, output))
+    check_distinct([name for name, _ in order])
 
     def encoded(batch: pa.Table, start: int) -> pa.Table:
-        new = encode(batch.select(list(codes)).rename_columns(codes), start)
-        return pa.table({name: new[name] if name in new else batch[name] for name in order})
+        new = encode(batch.select(list(copies.values())).rename_columns([*codes.values()]), start)
+        return pa.table({name: new[output] if output else batch[name] for name, output in order})
 
-    rows = source.rows_with(source.as_codes(codes), sheet_types=out.suffix.lower() == ".xlsx")
-    write_mapped(rows, encoded, out)
-
-
-def check_distinct(columns: Collection[str]) -> None:
-    """Refuse output columns of one name. The writer does not tell names apart by case."""
-    counts = Counter(name.lower() for name in columns)
-    if repeated := [name for name in columns if counts[name.lower()] > 1]:
-        raise ValueError(
-            f"The output would have the column {repeated[0]!r} twice. Rename it in the file."
-        )
+    read = {copies[column]: sql for column, sql in source.as_codes(codes).items()}
+    write_mapped(source.rows_with(read, sheet_types=out.suffix.lower() == ".xlsx"), encoded, out)
 
 
 def training_file(source: TableFile, trained: Collection[tuple[int, str]]) -> Path | None:

@@ -10,12 +10,13 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 lazy import holidays
 
 from hiergraph.core.frames import as_list, read_frame, with_features
+from hiergraph.core.transformer import FrameTransformer
 from hiergraph.series import anchors
 from hiergraph.series.clock import Clock, Frequency
 from hiergraph.series.errors import Argument, ArgumentError
@@ -36,7 +37,7 @@ _NAMING_YEARS = range(2015, 2031)
 _QUALIFIER = re.compile(r" \([^()]*(estimated|observed|substituted)[^()]*\)")
 
 
-class CalendarEncoder(TransformerMixin, BaseEstimator):
+class CalendarEncoder(FrameTransformer, BaseEstimator):
     """Replace a date column with cyclical and holiday features.
 
     A cycle gives ``sin(2πkp)`` and ``cos(2πkp)`` for harmonics ``k``, where ``p`` in [0, 1) is

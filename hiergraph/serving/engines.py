@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from hiergraph.blend.crossfit import CrossFit
 from hiergraph.core.folds import Folds
-from hiergraph.core.frames import Eager, Floats, Lazy, collected
+from hiergraph.core.frames import Eager, Floats, Lazy, collected, names_of
+from hiergraph.core.lazy import column_of, compared_exactly, is_spark
 from hiergraph.serving.encoding import Encoding
 
 ROWS, FOLD = "_hiergraph_rows", "_hiergraph_fold"
+_CHANGED = "Rows changed. Persist them first."
 
 
 def join_codes(
@@ -52,20 +54,49 @@ def _join(
     folds: Folds | None = None,
 ) -> Lazy:
     """``values`` gives a column's outputs for its distinct codes, with their ROWS and FOLD."""
-    frame = result = frame.with_columns(folds.of_row.alias(FOLD)) if folds else frame
-    outputs: dict[str, str] = {}
-    for name, encoding in encodings.items():
-        keys = [*encoding.hierarchy.columns, name, *([FOLD] if folds else [])]
+    # The work is done on copies under plain names. The others pass through as they are.
+    names = names_of(frame)
+    alias = {name: f"_hiergraph_{i}" for i, name in enumerate(names)}
+    frame = frame.with_columns(column_of(frame, name).alias(alias[name]) for name in names)
+    frame = compared_exactly(frame, names)
+    read = {n: alias[n] + "_key" for c, e in encodings.items() for n in (*e.hierarchy.columns, c)}
+    fold = {FOLD: folds.of_row} if folds else {}
+    copies = {key: column_of(frame, name) for name, key in read.items()}
+    frame = result = frame.select(*alias.values(), **copies, **fold)
+    for number, (name, encoding) in enumerate(encodings.items()):
+        own = {read[n]: n for n in (*encoding.hierarchy.columns, name)}
         # As text with no nulls, since engines do not join a null to a null.
-        texts = {f"{ROWS}_{i}": nw.col(k).cast(nw.String).fill_null("") for i, k in enumerate(keys)}
-        groups = collected(frame.group_by(keys).agg(nw.len().alias(ROWS)).with_columns(**texts))
+        texts = {f"{key}_text": nw.col(key).cast(nw.String).fill_null("") for key in (*own, *fold)}
+        query = frame.group_by(*own, *fold).agg(nw.len().alias(ROWS)).with_columns(**texts)
+        groups = collected(query)
+        if folds and not number:
+            _check_repeatable(groups, collected(query), [*texts, ROWS])
         columns = {text: pa.array(groups[text].to_numpy(), pa.string()) for text in texts}
-        for suffix, column in zip(encoding.suffixes, values(name, groups), strict=True):
-            outputs[name + suffix] = alias = f"_hiergraph_{len(outputs)}"
-            columns[alias] = pa.array(column)
+        outputs = values(name, groups.rename(own))
+        for i, (suffix, column) in enumerate(zip(encoding.suffixes, outputs, strict=True)):
+            alias[name + suffix] = f"_hiergraph_{number}_{i}"
+            columns[alias[name + suffix]] = pa.array(column)
         table = nw.from_native(pa.table(columns)).unique(list(texts)).to_native()
         result = _left_join(result.with_columns(**texts), table, list(texts)).drop(*texts)
-    return result.select(nw.col(outputs.get(name, name)).alias(name) for name in order)
+        result = result.with_columns(_or_error(alias[name + s]) for s in encoding.suffixes)
+    return result.select(nw.col(alias[name]).alias(name) for name in order)
+
+
+def _check_repeatable(first: Eager, second: Eager, keys: list[str]) -> None:
+    """Folds that are drawn anew on each scan would put a row's target into its own value."""
+    one, other = (groups.select(keys).sort(keys).to_arrow() for groups in (first, second))
+    if one != other:
+        raise ValueError(
+            "The lazy frame gave other rows or folds on a second scan, as with random() or a "
+            "sample. Store it as a table first, or pass a stable id as key=."
+        )
+
+
+def _or_error(name: str) -> nw.Expr:
+    """The column, which fails as it is read if a row has found no value."""
+    # A cast that shows its text is the one way to raise that all engines have.
+    message = nw.when(nw.col(name).is_null()).then(nw.lit(_CHANGED))
+    return nw.coalesce(nw.col(name), message.cast(nw.Float64)).alias(name)
 
 
 def _left_join(frame: Lazy, table: pa.Table, on: list[str]) -> Lazy:
@@ -77,7 +108,7 @@ def _left_join(frame: Lazy, table: pa.Table, on: list[str]) -> Lazy:
     if engine.is_duckdb():
         # DuckDB finds `table` among this function's variables, on the relation's own connection.
         other = native.query("_hiergraph", 'SELECT * FROM "table"')
-    elif engine.is_pyspark() or engine.is_pyspark_connect():
+    elif is_spark(frame):
         other = native.sparkSession.createDataFrame(table)
     else:
         raise TypeError(

@@ -1,43 +1,20 @@
-"""A fitted encoder as one SQL query: the look-up table, and a join per level of each code.
+"""A fitted encoder as one SQL query: one scan of the table, and a join per level of each code."""
 
-Users' text only ever enters as literals and quoted identifiers, which sqlglot escapes.
-"""
-
-from collections.abc import Mapping
-from typing import Any
+import warnings
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from sqlglot import Dialect, ErrorLevel, exp
-from sqlglot.errors import SqlglotError
 
-from hiergraph.core.columns import ColumnLayout
-from hiergraph.hierarchy.kinds import Table
-from hiergraph.hierarchy.text import SEPARATOR, TEXT
+from hiergraph.core.columns import ColumnLayout, beside_code, check_distinct
 from hiergraph.serving.encoding import Encoding
-from hiergraph.serving.sql_paths import Steps, fill, key_expressions
+from hiergraph.serving.sql_dialects import Dialect, dialect_called
+from hiergraph.serving.sql_lookup import ROOT, UNSEEN, lookup_table, value_columns
+from hiergraph.serving.sql_paths import Steps, key_expressions
 
 # SQLite joins at most 64 tables, and no engine plans many more than that well.
 _MOST_JOINS = 63
 _LOOKUP = "hiergraph_lookup"
-
-
-def lookup_table(encodings: Mapping[str, Encoding]) -> pd.DataFrame:
-    """One row per code column and key: the outputs for that code, and for unknown codes below."""
-    width = max(len(encoding.suffixes) for encoding in encodings.values())
-    parts = []
-    for number, encoding in enumerate(encodings.values()):
-        keys, lookup = encoding.tree.keys[1:], encoding.lookup[..., 1:]
-        if isinstance(encoding.hierarchy, Table):
-            keys, lookup = _listed_codes(encoding, encoding.hierarchy)
-        # Oracle reads "" as null, and loaders often do, so the missing code has a visible key.
-        part = {"code_column": number, "code_key": [key or SEPARATOR for key in keys]}
-        for i in range(width):
-            own, below = lookup[i] if i < len(lookup) else (0.0, 0.0)
-            part |= {f"own_{i}": own, f"below_{i}": below}
-        parts.append(pd.DataFrame(part))
-    return pd.concat(parts, ignore_index=True)
 
 
 def query(
@@ -46,103 +23,97 @@ def query(
     table: str,
     dialect: str,
     lookup: str | None,
+    keep: Sequence[str] | None,
+    keep_codes: bool,
 ) -> str:
-    """The ``SELECT``; with its look-up table written in, unless ``lookup`` names one."""
+    """See :meth:`BlendEncoder.to_sql`."""
     if not layout.named:
         raise ValueError(
             "SQL needs column names, and this encoder was fitted without. Use a frame."
         )
-    try:
-        engine = Dialect.get_or_raise(dialect)
-        source, values = _table(table, engine), _table(lookup or _LOOKUP, engine)
-        select = _select(encodings, layout, source, values, engine)
-        if lookup is None:
-            select.with_(_LOOKUP, _literal_table(lookup_table(encodings), engine), copy=False)
-        return select.sql(engine, copy=False, pretty=True, unsupported_level=ErrorLevel.RAISE)
-    except SqlglotError as error:
-        raise ValueError(
-            f"Can't write this query for {dialect!r} on the table {table!r}: {error}. "
-            "Quote a table name that has spaces or punctuation."
-        ) from error
+    sql, read = dialect_called(dialect), [*layout.consumed, *encodings]
+    if codes := [name for name in keep or () if name in read and not keep_codes]:
+        raise ValueError(f"{codes[0]!r} is a column of codes. To keep those, pass keep_codes=True.")
+    needed = [name for name in layout.columns if name not in layout.optional]
+    named = list(dict.fromkeys(read if keep_codes else [*needed, *(keep or ())]))
+    (columns, joins), steps = sql.columns(named), Steps(sql)
+    values, look_ups = _values(encodings, columns, steps, lookup and sql.table(lookup), keep_codes)
+    tables = {} if lookup else {_LOOKUP: _literal_table(lookup_table(encodings), sql)}
+
+    source, hidden = sql.table(table), [] if keep_codes else list(map(sql.name, named))
+    for layer, expressions in enumerate(steps.layers):
+        if not sql.all_but:
+            joins.append(sql.lateral(layer, expressions))
+            continue
+        names = [sql.step(layer, place) for place in range(len(expressions))]
+        listed = ",\n  ".join(map("{} AS {}".format, expressions, names, strict=True))
+        tables[step := f"hiergraph_step_{layer}"] = f"SELECT t.*,\n  {listed}\nFROM {source} AS t"
+        source, hidden = step, hidden + names
+    rest = [f"t.* {sql.all_but} ({', '.join(hidden)})"] if sql.all_but else ["t.*"]
+    if (size := len(look_ups) + len(steps.layers) * (sql.called == "sqlite")) > _MOST_JOINS:
+        raise ValueError(f"The query needs {size} joins, and the limit is {_MOST_JOINS}.")
+
+    if keep_codes:
+        check_distinct([*layout.columns, *values])
+        outputs = [*rest, *(f"{value} AS {sql.name(name)}" for name, value in values.items())]
+    else:
+        suffixes = {name: encoding.suffixes for name, encoding in encodings.items()}
+        order = layout.outputs(suffixes, named)
+        outputs = [f"{(columns | values)[name]} AS {sql.name(name)}" for name in order]
+        if sql.all_but:
+            outputs += rest
+        elif keep is None:
+            warnings.warn(
+                f"A {sql.called} query can't select all columns but the codes, so this one returns "
+                "only those of training. Name ids and others in keep= (--keep), or pass "
+                "keep_codes=True (--keep-codes) for every column.",
+                stacklevel=3,
+            )
+    withs = ", ".join(f"{name} AS (\n{select}\n)" for name, select in tables.items())
+    select = "SELECT\n  " + ",\n  ".join(outputs)
+    head = [f"WITH {withs}"] if tables else []
+    return "\n".join([*head, select, f"FROM {source} AS t", *joins, *look_ups])
 
 
-def _table(name: str, engine: Dialect) -> exp.Table:
-    match engine.parse_into(exp.Table, name):
-        case [exp.Table(this=exp.Identifier(), alias="") as table]:
-            return table
-    raise SqlglotError(f"{name!r} is not one table's name")
-
-
-def _select(
+def _values(
     encodings: Mapping[str, Encoding],
-    layout: ColumnLayout,
-    source: exp.Table,
-    values: exp.Table,
-    engine: Dialect,
-) -> exp.Select:
-    suffixes = {name: encoding.suffixes for name, encoding in encodings.items()}
-    order = layout.outputs(suffixes, [c for c in layout.columns if c not in layout.optional])
-    steps, outputs, joins = Steps(), {}, []
-    for number, (name, encoding) in enumerate(encodings.items()):
-        keys = key_expressions(encoding, steps, engine)
-        aliases = [f"n{number}_{depth}" for depth in range(len(keys))]
+    columns: Mapping[str, str],
+    steps: Steps,
+    lookup: str | None,
+    keep_codes: bool,
+) -> tuple[dict[str, str], list[str]]:
+    """Each output by its name, and the joins that they read."""
+    sql, stored, values, joins = steps.dialect, value_columns(encodings), {}, []
+
+    def row(alias: str, column: str, key: str) -> str:
+        is_column = f"{sql.as_text(f'{alias}.code_column')} = {sql.literal(column)}"
+        return f"{is_column} AND {sql.as_text(f'{alias}.code_key')} = {key}"
+
+    for number, (column, encoding) in enumerate(encodings.items()):
+        keys = key_expressions(encoding, columns, steps)
+        own, *above = aliases = [f"n{number}_{depth}" for depth in range(len(keys))]
         for alias, key in zip(aliases, keys, strict=True):
-            on = f"{alias}.code_column = {number} AND {alias}.code_key = r.{key.name}"
-            joins.append((exp.alias_(values, alias, table=True), on))
+            joins.append(f"LEFT JOIN {lookup or _LOOKUP} AS {alias} ON {row(alias, column, key)}")
         for i, suffix in enumerate(encoding.suffixes):
-            found = [f"{aliases[0]}.own_{i}", *(f"{alias}.below_{i}" for alias in aliases[1:])]
-            root = _double(encoding.lookup[i, 1, 0])
-            outputs[name + suffix] = fill(f"COALESCE({', '.join(found)}, :root)", root=root)
-    if len(joins) > _MOST_JOINS:
-        raise ValueError(f"The query needs {len(joins)} joins, and the limit is {_MOST_JOINS}.")
-    select = exp.select(
-        *(
-            outputs[name].as_(name, quoted=True)
-            if name in outputs
-            else exp.column(exp.to_identifier(name, quoted=True), "r")
-            for name in order
-        )
+            value, root = stored[suffix], _double(encoding.lookup[i, 1, 0])
+            if lookup:
+                is_root = row("n", column, sql.literal(ROOT))
+                root = f"(SELECT MAX(n.{value}) FROM {lookup} AS n WHERE {is_root})"
+            found = [f"{own}.{value}", *(f"{alias}.{UNSEEN}{value}" for alias in above), root]
+            name = beside_code(column, suffix) if keep_codes else column + suffix
+            values[name] = f"CAST(COALESCE({', '.join(found)}) AS {sql.double})"
+    return values, joins
+
+
+def _literal_table(table: pd.DataFrame, sql: Dialect) -> str:
+    table = table.drop(columns=["code", "level"]).fillna(0.0)
+    rows = (
+        f"  ({', '.join([sql.literal(column), sql.literal(key), *map(_double, values)])})"
+        for column, key, *values in table.itertuples(index=False)
     )
-    for number, layer in enumerate(steps.layers):
-        step = exp.select("*", *(value.as_(name) for name, value in layer.items())).from_(source)
-        source = exp.to_table(f"hiergraph_step_{number}")
-        select = select.with_(source.name, step, copy=False)
-    select = select.from_(exp.alias_(source, "r", table=True), copy=False)
-    for table, on in joins:
-        select = select.join(table, on=on, join_type="left", copy=False)
-    return select
+    return sql.rows(",\n".join(rows), list(table.columns))
 
 
-def _listed_codes(encoding: Encoding, hierarchy: Table) -> tuple[list[str], Any]:
-    """SQL can't derive a listed code's ancestors, so every such code is looked up beforehand."""
-    top = encoding.tree.keys[encoding.tree.levels[0].nodes]
-    codes = list(dict.fromkeys([*hierarchy.known[0], *top]))
-    paths = hierarchy.split([pa.array(codes, TEXT)])
-    nodes, unknown = encoding.tree.locate(paths)
-    below = np.isin(np.arange(len(codes)), unknown)
-    own = np.where(below, encoding.lookup[:, 1, nodes], encoding.lookup[:, 0, nodes])
-    return codes, np.stack([own, own], axis=1)
-
-
-def _literal_table(table: pd.DataFrame, engine: Dialect) -> exp.Select:
-    rows = [
-        exp.Tuple(expressions=[exp.convert(number), exp.Literal.string(key), *map(_double, values)])
-        for number, key, *values in table.itertuples(index=False)
-    ]
-    names = list(table.columns)
-    values = exp.Values(expressions=rows)
-    if engine == "sqlite":
-        # SQLite gives the columns of VALUES fixed names.
-        renamed = [f"column{i} AS {name}" for i, name in enumerate(names, 1)]
-        return exp.select(*renamed).from_(values, copy=False)
-    values.set(
-        "alias",
-        exp.TableAlias(this=exp.to_identifier("v"), columns=list(map(exp.to_identifier, names))),
-    )
-    typed = [*names[:2], *(f"CAST({name} AS DOUBLE) AS {name}" for name in names[2:])]
-    return exp.select(*typed).from_(values, copy=False)
-
-
-def _double(value: float) -> exp.Expression:
+def _double(value: float) -> str:
     # With an exponent, engines read a literal as a float and not as a decimal of limited scale.
-    return exp.Literal(this=np.format_float_scientific(value, trim="0"), is_string=False)
+    return np.format_float_scientific(value, trim="0")

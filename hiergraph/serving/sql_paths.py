@@ -1,143 +1,156 @@
 """What a Hierarchy does to a code, written in SQL: clean its text, then list its keys."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from sqlglot import Dialect, exp, parse_one
+import numpy as np
+import pyarrow as pa
 
 from hiergraph.hierarchy.kinds import Delimited, Naics, Prefixes, Table
-from hiergraph.hierarchy.text import SEPARATOR, SPACES, strings
+from hiergraph.hierarchy.text import SPACES, TEXT, strings
+from hiergraph.hierarchy.tree import path_keys
 from hiergraph.serving.encoding import Encoding
-
-_DIGITS = "0123456789"
+from hiergraph.serving.sql_dialects import Dialect, SQLite
+from hiergraph.serving.sql_lookup import BETWEEN, MARK, MISSING
 
 
 class Steps:
-    """Named expressions, in layers of which each may read those before it."""
+    """Named expressions of text, in layers of which each may read those before it."""
 
-    def __init__(self) -> None:
-        self.layers: list[dict[str, Any]] = []
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.layers: list[list[str]] = []
         self._layer_of: dict[str, int] = {}
 
-    def name(self, expression: Any) -> Any:
-        """A column that stands for ``expression`` in later layers."""
-        read = (self._layer_of.get(column.name, -1) for column in expression.find_all(exp.Column))
-        name, layer = f"hiergraph_{len(self._layer_of)}", max(read, default=-1) + 1
+    def name(self, expression: str) -> str:
+        """What stands for ``expression`` in later layers."""
+        read = (layer for name, layer in self._layer_of.items() if name in expression)
+        layer = max(read, default=-1) + 1
         if layer == len(self.layers):
-            self.layers.append({})
-        self.layers[layer][name], self._layer_of[name] = expression, layer
-        return exp.column(name)
+            self.layers.append([])
+        name = self.dialect.step(layer, len(self.layers[layer]))
+        self.layers[layer].append(expression)
+        self._layer_of[name] = layer
+        return self.dialect.exact(name)
 
 
-def fill(template: str, **values: Any) -> Any:
-    """A template in sqlglot's own dialect, with expressions or literals for its ``:names``."""
-    filled = {name: exp.convert(value) for name, value in values.items()}
-    return parse_one(template).transform(
-        lambda node: filled[node.name].copy() if isinstance(node, exp.Placeholder) else node
-    )
+def key_expressions(encoding: Encoding, columns: Mapping[str, str], steps: Steps) -> list[str]:
+    """The key of the code's whole path, then those of its ancestors, nearest first.
 
-
-def key_expressions(encoding: Encoding, steps: Steps, engine: Dialect) -> list[Any]:
-    """The key of the code's whole path, then those of its ancestors, nearest first."""
-    hierarchy, depth = encoding.hierarchy, len(encoding.tree.levels)
-    columns = enumerate((*hierarchy.columns, encoding.column))
-    *ancestors, code = (_text(name, i, encoding, steps, engine) for i, name in columns)
-    if hierarchy.width is not None:
-        short = "LTRIM(:x, :digits) = '' AND LENGTH(:x) < :n"
-        padded = fill(
-            f"CASE WHEN {short} THEN SUBSTRING(:zeros, 1, :n - LENGTH(:x)) || :x ELSE :x END",
-            x=code,
-            digits=_DIGITS,
-            n=hierarchy.width,
-            zeros="0" * hierarchy.width,
-        )
-        listed = hierarchy.known[0] if isinstance(hierarchy, Table) else ()
-        if inner := [label for label in listed if len(label) < hierarchy.width]:
-            padded = exp.case().when(code.isin(*inner), code).else_(padded)
-        code = steps.name(padded)
+    ``columns`` says how to read each column of the table.
+    """
+    hierarchy, depth, sql = encoding.hierarchy, len(encoding.tree.levels), steps.dialect
+    names = enumerate((*hierarchy.columns, encoding.column))
+    *ancestors, code = (_text(name, columns[name], i, encoding, steps) for i, name in names)
     if isinstance(hierarchy, Prefixes):
         labels = _prefixes(code, hierarchy, steps)
     elif isinstance(hierarchy, Delimited):
         # One level more than the tree has, to tell an unknown code below a leaf from that leaf.
-        labels = _parts(code, hierarchy.delimiter, depth + 1, steps, engine)
+        labels = _parts(code, hierarchy.delimiter, depth + 1, steps)
     else:
         labels = [*ancestors, code]
+    labels = [steps.name(f"REPLACE({label}, '{MARK}', '{2 * MARK}')") for label in labels]
     # A null label makes its key null, and every deeper one.
-    values = {f"l{level}": label for level, label in enumerate(labels)}
-    keys = [labels[0]] + [
-        steps.name(fill(" || :s || ".join(f":l{i}" for i in range(level)), s=SEPARATOR, **values))
-        for level in range(2, len(labels) + 1)
-    ]
-    whole = steps.name(exp.func("COALESCE", *reversed(keys), exp.convert(SEPARATOR)))
-    return [whole, *reversed(keys[:-1][:depth])]
+    keys = [f" || '{BETWEEN}' || ".join(labels[: level + 1]) for level in range(len(labels))]
+    whole = f"COALESCE({', '.join(reversed(keys))}, {sql.literal(MISSING)})"
+    return [steps.name(key) for key in (whole, *reversed(keys[:-1][:depth]))]
 
 
-def _text(column: str, position: int, encoding: Encoding, steps: Steps, engine: Dialect) -> Any:
+def _text(column: str, raw: str, position: int, encoding: Encoding, steps: Steps) -> str:
     """The column as ``Hierarchy.read`` spells it, and null for a blank."""
-    hierarchy, raw = encoding.hierarchy, exp.column(column, quoted=True)
+    hierarchy, spelling, sql = encoding.hierarchy, encoding.spellings[position], steps.dialect
     is_code = position == len(hierarchy.columns)
-    text = fill("CAST(:x AS TEXT)", x=raw)
-    if engine == "spark" or engine == "databricks":
-        # Spark writes a float of ten million or more with an exponent.
-        whole = "CASE WHEN :x <> 'NaN' THEN CAST(CAST(:x AS DECIMAL(38, 0)) AS TEXT) END"
-        is_float = "TYPEOF(:raw) IN ('double', 'float')"
-        text = fill(f"CASE WHEN {is_float} THEN {whole} ELSE :x END", raw=raw, x=text)
-    if engine == "sqlite" and _held_booleans(encoding, position):
+
+    def refusal(problem: str) -> str:
+        message = f"Column {column} {problem}. Store it as text. It holds: "
+        return sql.fail(f"{sql.literal(message)} || {sql.as_text(raw)}")
+
+    text = sql.code_text(raw, refusal("has floats, which have lost digits of their codes"))
+    if spelling.zero_led and not (is_code and hierarchy.width):
+        lost = refusal(f"has numbers, which have lost the leading zeros of {spelling.zero_led}")
+        text = f"CASE WHEN {sql.is_number(raw)} AND {text} IS NOT NULL THEN {lost} ELSE {text} END"
+    if isinstance(sql, SQLite) and _held_booleans(encoding, position):
         # SQLite stores them as 0 and 1.
-        text = fill("CASE :x WHEN '1' THEN 'true' WHEN '0' THEN 'false' ELSE :x END", x=text)
-    text = steps.name(_trimmed(text))
-    keeps = encoding.spellings[position].dotted or (is_code and hierarchy.keeps_point_zero)
-    if not keeps or isinstance(hierarchy, Naics):
-        is_whole = ":x <> '.0' AND LTRIM(:x, :digits) = '.0'"
-        template = f"CASE WHEN {is_whole} THEN SUBSTRING(:x, 1, LENGTH(:x) - 2) ELSE :x END"
-        text = steps.name(fill(template, x=text, digits=_DIGITS))
-    if is_code and hierarchy.ignore:
-        for character in hierarchy.ignore:
-            text = fill("REPLACE(:x, :c, '')", x=text, c=character)
-        text = steps.name(_trimmed(text))
+        flag = f"CASE {raw} WHEN 1 THEN 'true' WHEN 0 THEN 'false' END"
+        text = f"COALESCE({flag}, {text})"
+    text = steps.name(_trimmed(text, sql))
+    if not (spelling.dotted or (is_code and hierarchy.keeps_point_zero)):
+        text = steps.name(_without_point_zero(text, sql))
+    if is_code:
+        text = _clean(text, encoding, steps)
+    if spelling.numeric:
+        led = f"SUBSTR({text}, 1, 1) = '0' AND LENGTH({text}) > 1 AND {sql.after_digits(text)} = ''"
+        message = (
+            f"Column {column} was fitted on numbers, which have lost any leading zeros. "
+            "Fit on text, or give the hierarchy width=. It holds: "
+        )
+        lost = sql.fail(f"{sql.literal(message)} || {text}")
+        text = steps.name(f"CASE WHEN {led} THEN {lost} ELSE {text} END")
     return text
 
 
-def _held_booleans(encoding: Encoding, position: int) -> bool:
-    tree = encoding.tree
-    labels = set(strings(tree.labels.filter(tree.depth == position + 1))) - {""}
-    return bool(labels) and labels <= {"true", "false"}
-
-
-def _prefixes(code: Any, hierarchy: Prefixes, steps: Steps) -> list[Any]:
-    def prefix(length: int | None) -> Any:
-        return code if length is None else fill("SUBSTRING(:x, 1, :n)", x=code, n=length)
-
-    top = prefix(hierarchy.lengths[0])
+def _clean(code: str, encoding: Encoding, steps: Steps) -> str:
+    """As ``Hierarchy.clean``."""
+    hierarchy, sql = encoding.hierarchy, steps.dialect
     if isinstance(hierarchy, Naics):
-        spelt = sorted({name.replace("-", dash) for name in Naics.joined.values() for dash in "-–"})
-        code = steps.name(exp.case().when(code.isin(*spelt), prefix(2)).else_(code))
-        top = exp.case(prefix(2)).else_(prefix(2))
-        for part, joined in Naics.joined.items():
-            top = top.when(exp.convert(part), exp.convert(joined))
-    below = [
-        fill("CASE WHEN LENGTH(:x) > :n THEN :label END", x=code, n=above, label=prefix(length))
-        for above, length in zip(hierarchy.lengths, [*hierarchy.lengths[1:], None], strict=True)
-    ]
-    return [steps.name(label) for label in (top, *below)]
+        ranges = (f"{a}{dash}{b}" for a in (31, 44, 48) for dash in "-–" for b in (33, 45, 49))
+        joined = f"WHEN {_among(code, ranges, sql)} THEN SUBSTR({code}, 1, 2)"
+        return steps.name(f"CASE {joined} ELSE {_without_point_zero(code, sql)} END")
+    if hierarchy.ignore:
+        for character in hierarchy.ignore:
+            code = f"REPLACE({code}, {sql.literal(character)}, '')"
+        code = steps.name(_trimmed(code, sql))
+    if (width := hierarchy.width) is not None:
+        short = f"{sql.after_digits(code)} = '' AND LENGTH({code}) < {width}"
+        listed = hierarchy.known[0] if isinstance(hierarchy, Table) else ()
+        if inner := [label for label in listed if len(label) < width]:
+            short += f" AND NOT {_among(code, inner, sql)}"
+        padded = f"SUBSTR('{'0' * width}', 1, {width} - LENGTH({code})) || {code}"
+        code = steps.name(f"CASE WHEN {short} THEN {padded} ELSE {code} END")
+    return code
 
 
-def _parts(code: Any, delimiter: str, count: int, steps: Steps, engine: Dialect) -> list[Any]:
-    template = "CASE WHEN SUBSTRING(:x, 1, :n) = :d THEN SUBSTRING(:x, :n + 1) ELSE :x END"
-    code = steps.name(fill(template, x=code, d=delimiter, n=len(delimiter)))
-    if engine == "sqlite":
-        # SQLite can't split text, but it can index a JSON array.
-        template = "'[' || REPLACE(JSON_QUOTE(REPLACE(:x, :d, :s)), :s, :comma) || ']'"
-        array = steps.name(fill(template, x=code, d=delimiter, s=SEPARATOR, comma='","'))
-        parts = [
-            exp.Anonymous(this="JSON_EXTRACT", expressions=[array.copy(), exp.convert(f"$[{i}]")])
-            for i in range(count)
-        ]
+def _held_booleans(encoding: Encoding, position: int) -> bool:
+    """Whether training had nothing but true, false and blanks in this column."""
+    hierarchy, tree, flags = encoding.hierarchy, encoding.tree, pa.array(["true", "false"], TEXT)
+    if position < len(hierarchy.columns):
+        held = tree.labels.filter(tree.depth == position + 1)
+    elif hierarchy.columns:
+        held, flags = tree.labels.filter(tree.depth == position + 1), hierarchy.clean(flags)
     else:
-        parts = [fill("SPLIT_PART(:x, :d, :i)", x=code, d=delimiter, i=i + 1) for i in range(count)]
-    return [steps.name(_trimmed(part)) for part in parts]
+        held = path_keys(tree.paths(np.flatnonzero(encoding.labelled)))
+        flags = path_keys(hierarchy.split([hierarchy.clean(flags)]))
+    codes = set(strings(held)) - {""}
+    return bool(codes) and codes <= set(strings(flags))
 
 
-def _trimmed(text: Any) -> Any:
+def _prefixes(code: str, hierarchy: Prefixes, steps: Steps) -> list[str]:
+    top, *below = (f"SUBSTR({code}, 1, {length})" for length in hierarchy.lengths)
+    if isinstance(hierarchy, Naics):
+        cases = " ".join(f"WHEN '{part}' THEN '{name}'" for part, name in Naics.joined.items())
+        top = f"CASE {top} {cases} ELSE {top} END"
+    return [top] + [
+        f"CASE WHEN LENGTH({code}) > {above} THEN {label} END"
+        for above, label in zip(hierarchy.lengths, [*below, code], strict=True)
+    ]
+
+
+def _parts(code: str, delimiter: str, count: int, steps: Steps) -> list[str]:
+    sql, size = steps.dialect, len(delimiter)
+    leads = f"SUBSTR({code}, 1, {size}) = {sql.literal(delimiter)}"
+    code = steps.name(f"CASE WHEN {leads} THEN SUBSTR({code}, {size + 1}) ELSE {code} END")
+    return [_trimmed(part, sql) for part in sql.parts(code, delimiter, count)]
+
+
+def _without_point_zero(x: str, sql: Dialect) -> str:
+    is_whole = f"{x} <> '.0' AND {sql.after_digits(x)} = '.0'"
+    return f"CASE WHEN {is_whole} THEN SUBSTR({x}, 1, LENGTH({x}) - 2) ELSE {x} END"
+
+
+def _among(x: str, texts: Iterable[str], sql: Dialect) -> str:
+    return f"({x} IN ({', '.join(map(sql.literal, texts))}))"
+
+
+def _trimmed(x: str, sql: Dialect) -> str:
     # By number, since control characters in a query's text do not survive editors.
-    spaces = parse_one(" || ".join(f"CHR({ord(space)})" for space in SPACES))
-    return fill("NULLIF(:x, '')", x=exp.Trim(this=text, expression=spaces))
+    spaces = " || ".join(sql.character(ord(space)) for space in SPACES)
+    return f"NULLIF({sql.exact(sql.trim(x, spaces))}, '')"

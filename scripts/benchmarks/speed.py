@@ -6,7 +6,6 @@ Needs the `peers` extra. Run it on an otherwise idle machine.
 from functools import partial
 
 import category_encoders
-import numpy as np
 import pandas as pd
 import polars as pl
 import torch

@@ -69,49 +69,75 @@ def postgres():
         run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", f"-k {folder} -h ''")
         try:
             with psycopg.connect(host=folder, user="test", dbname="postgres") as connection:
+                connection.autocommit = True
+                connection.execute(
+                    "CREATE COLLATION nocase "
+                    "(provider = icu, locale = 'und-u-ks-level1', deterministic = false); "
+                    "CREATE DOMAIN amount AS numeric(12, 2)"
+                )
                 yield connection
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
 
 
-def on_duckdb(_, tables, query):
+def on_duckdb(_, tables, query, types):
     connection = duckdb.connect()
     for name, table in tables.items():
-        connection.register(name, pa.table(table))
+        connection.sql(create(name, table, types))
+        connection.from_arrow(arrow(table, types)).insert_into(name)
     return connection.sql(query).df()
 
 
-def on_sqlite(_, tables, query):
+def on_sqlite(_, tables, query, types):
     with closing(sqlite3.connect(":memory:")) as connection:
         for name, table in tables.items():
-            table.to_sql(name, connection, index=False)
-        return pd.read_sql(query, connection)
+            connection.execute(create(name, table, types))
+            marks = ", ".join("?" * table.shape[1])
+            connection.executemany(f"INSERT INTO {name} VALUES ({marks})", rows(table, types))
+        return fetched(connection.execute(query))
 
 
-def on_postgres(request, tables, query):
-    from psycopg import sql
-
+def on_postgres(request, tables, query, types):
     connection = request.getfixturevalue("postgres")
-    kinds = {"b": "boolean", "i": "bigint", "f": "double precision", "O": "text"}
     with connection.transaction(force_rollback=True), connection.cursor() as cursor:
         for name, table in tables.items():
-            columns = sql.SQL(", ").join(
-                sql.SQL("{} " + kinds[dtype.kind]).format(sql.Identifier(column))
-                for column, dtype in table.dtypes.items()
-            )
-            cursor.execute(sql.SQL("CREATE TABLE {} ({})").format(sql.Identifier(name), columns))
-            with cursor.copy(sql.SQL("COPY {} FROM STDIN").format(sql.Identifier(name))) as copy:
-                for row in pa.table(table).to_pylist():
-                    copy.write_row(row.values())
-        cursor.execute(query)
-        return pd.DataFrame(cursor.fetchall(), columns=[c.name for c in cursor.description])
+            cursor.execute(create(name, table, types))
+            with cursor.copy(f"COPY {name} FROM STDIN") as copy:
+                for row in rows(table, types):
+                    copy.write_row(row)
+        return fetched(cursor.execute(query))
 
 
-def on_spark(request, tables, query):
+def on_spark(request, tables, query, types):
     session = request.getfixturevalue("spark")
     for name, table in tables.items():
-        session.createDataFrame(pa.table(table)).createOrReplaceTempView(name)
+        frame = session.createDataFrame(arrow(table, types)).coalesce(1)
+        typed = {c: frame[c].cast(kind) for c, kind in types.items() if c in table}
+        frame.withColumns(typed).createOrReplaceTempView(name)
     return session.sql(query).toArrow().to_pandas()
+
+
+def create(name, table, types):
+    kinds = {"b": "boolean", "i": "bigint", "f": "double precision", "O": "text"}
+    columns = (
+        '"' + column.replace('"', '""') + '" ' + types.get(column, kinds[dtype.kind])
+        for column, dtype in table.dtypes.items()
+    )
+    return f"CREATE TABLE {name} ({', '.join(columns)})"
+
+
+def arrow(table, types):
+    """Columns with a declared type go in as text, which the database casts."""
+    declared = [column for column in types if column in table]
+    return pa.table(table.astype(dict.fromkeys(declared, "str")))
+
+
+def rows(table, types):
+    return [tuple(row.values()) for row in arrow(table, types).to_pylist()]
+
+
+def fetched(cursor):
+    return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
 
 
 SERVICE = pytest.mark.service
@@ -122,5 +148,9 @@ ENGINES = {"duckdb": on_duckdb, "sqlite": on_sqlite, "postgres": on_postgres, "s
     params=["duckdb", "sqlite", *(pytest.param(n, marks=SERVICE) for n in ("postgres", "spark"))]
 )
 def database(request):
-    """A dialect's name, and the function that runs its queries."""
-    return request.param, lambda tables, query: ENGINES[request.param](request, tables, query)
+    """A dialect's name, and the function that runs its queries. ``types`` are SQL's, by column."""
+
+    def run(tables, query, types=None):
+        return ENGINES[request.param](request, tables, query, types or {})
+
+    return request.param, run

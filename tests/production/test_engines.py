@@ -143,3 +143,84 @@ def test_ids_are_no_predictors_on_an_engine_either(request, loans, kind):
     rows = loans[["NAICS", "urban", "default", "id"]].assign(name=loans["id"].astype(str))
     encoder = BlendEncoder(NAICS, embedder=GraphEmbedder(epochs=2), net=False)
     assert encoder.fit(convert(request, kind, rows), "default").predictors_ == ["urban"]
+
+
+@pytest.mark.parametrize(
+    ("column", "folds"),
+    [
+        ("floor(random() * 5)", {}),
+        ("ntile(5) OVER (ORDER BY random())", {}),
+        ("row_number() OVER (ORDER BY random())", {"key": "f"}),
+    ],
+)
+def test_folds_that_change_between_scans_are_an_error(column, folds):
+    rows = duckdb.connect().sql(f"SELECT range % 50 c, range % 3 y, {column} f FROM range(2000)")
+    encoder = BlendEncoder("c", predictors=[], cv=5 if folds else "f")
+    with pytest.raises(ValueError, match="second scan"):
+        encoder.fit_transform(rows, "y", **folds)
+
+
+@pytest.mark.parametrize("kind", LAZY)
+def test_a_code_that_arrives_after_transform_is_an_error_not_a_null(request, kind, tmp_path):
+    file, rows = str(tmp_path / "rows.csv"), pd.DataFrame({"c": ["a", "b"]})
+    rows.assign(c="a").to_csv(file, index=False)
+    if kind == "spark":
+        frame = request.getfixturevalue("spark").read.csv(file, header=True)
+    else:
+        frame = duckdb.read_csv(file, header=True) if kind == "duckdb" else pl.scan_csv(file)
+    result = BlendEncoder("c").fit(rows, [0, 1]).transform(frame)
+    rows.to_csv(file, index=False)
+    with pytest.raises(Exception, match="Rows changed"):
+        nw.from_native(result).collect()
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "duckdb session", LAZY[2]])
+def test_a_collation_does_not_merge_codes_or_folds(request, kind):
+    rows = pd.DataFrame({"c": ["ab", "AB", "AB"] * 4, "f": list("xXy"[::-1] + "xXy") * 2})
+    rows = rows.assign(y=np.sqrt(np.arange(12)), id=range(12), note="Kept")
+    frame = convert(request, kind.removesuffix(" session"), rows)
+    if kind == "spark":
+        texts = ["c", "f", "note"]
+        frame = frame.withColumns({c: frame[c].cast("string COLLATE UTF8_LCASE") for c in texts})
+    elif kind == "duckdb":
+        frame = frame.select(
+            "c COLLATE nocase c, f COLLATE nocase f, y, id, note COLLATE nocase note"
+        )
+    else:
+        frame = duckdb.connect().execute("SET default_collation = 'nocase'").from_df(rows)
+    ours, theirs = (BlendEncoder("c", blend="m-estimate", cv="f") for _ in "ab")
+    assert_same(theirs.fit_transform(frame, "y"), frame, ours.fit_transform(rows, "y"))
+    assert_same(result := theirs.transform(frame), frame, ours.transform(rows))
+    # The columns that pass through are still under their own.
+    assert len(nw.from_native(result.filter("note = 'kept'")).collect()) == 12
+
+
+@pytest.mark.parametrize("kind", LAZY)
+def test_a_column_may_have_any_name(request, loans, kind):
+    names = {"NAICS": "loan.code", "dept": "a`b", "fold": "x.fold", "urban": 'say "a.b"'}
+    rows = loans[[*names, "default", "id"]].rename(columns=names).assign(**{"row.id": loans["id"]})
+    frame, codes = convert(request, kind, rows), {"loan.code": Hierarchy.from_columns(["a`b"])}
+    for cv, key in (("x.fold", None), (5, "row.id")):
+        ours, theirs = (BlendEncoder(codes, predictors=[], cv=cv) for _ in "ab")
+        expected = ours.fit_transform(rows, "default", key=key)
+        assert_same(theirs.fit_transform(frame, "default", key=key), frame, expected)
+    assert_same(theirs.transform(frame), frame, ours.transform(rows))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow", *LAZY])
+@pytest.mark.parametrize("stored", [pa.uint64(), pa.int64(), pa.decimal128(20, 0)], ids=str)
+def test_a_key_may_be_any_whole_number(request, kind, stored):
+    if kind == "spark" and stored == pa.uint64():
+        pytest.skip("Spark has no unsigned integers.")
+    start = 1 - 2**63 if stored == pa.int64() else 2**64 - 40
+    keys = [start + i for i in range(40)]
+    rows = pa.table({"c": ["a", "b"] * 20, "y": np.sqrt(np.arange(40)), "id": np.arange(40)})
+    # Only a key's size and its remainder after this prime decide its fold.
+    small = rows.append_column("k", pa.array([abs(key) % (2**31 - 1) for key in keys]))
+    rows = rows.append_column("k", pa.array(keys, stored))
+    frame = rows.to_pandas() if kind == "pandas" else convert(request, kind, rows)
+    encoder = BlendEncoder("c", blend="m-estimate")
+    found = nw.from_native(encoder.fit_transform(frame, "y", key="k")).lazy().sort("id").collect()
+    np.testing.assert_allclose(
+        found["c"].to_numpy(), encoder.fit_transform(small, "y", key="k")["c"]
+    )

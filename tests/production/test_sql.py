@@ -1,15 +1,18 @@
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-import sqlglot
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy, KMeansPyramid
 from hiergraph.datasets import simulate_loans
 
-pytestmark = pytest.mark.filterwarnings("ignore:Column .* differ", "ignore:.*no known ancestor")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Column .* differ", "ignore:.*no known ancestor", "ignore:A .* query can't select"
+)
 
 TREE = pd.DataFrame({"child": ["a", "b", "c", "P", "Q", "d"], "parent": list("PPQTTR")})
-ODD = ["O'Brien", 'say "x"', "a\\b", "100%", "x'); DROP TABLE data; --", "né\nline", "${a}", ":x"]
+ODD = ["O'Brien", 'say "x"', "a\\b", "100%", "x'); DROP TABLE data; --", "né\nline", ":x"]
+ODD += ["${a}", "${env:HOME}", "<missing>", "<all>", "a > b", "\\'"]
 # A hierarchy, its training codes, and more codes to score.
 CASES = {
     "naics": (
@@ -95,10 +98,10 @@ def small():
     return BlendEncoder({"c": Hierarchy.naics()}).fit(pd.DataFrame({"c": [11, 21]}), [0, 1])
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "mysql", "trino", "databricks"])
-def test_other_dialects_are_one_select(small, dialect):
-    (statement,) = sqlglot.parse(small.to_sql("db.data", dialect), read=dialect)
-    assert statement.key == "select" and statement.named_selects == ["c"]
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "clickhouse", "prql", "trino", ""])
+def test_a_dialect_that_is_not_run_is_refused(small, dialect):
+    with pytest.raises(ValueError, match=f"dialect '{dialect}'.*'duckdb'"):
+        small.to_sql("db.data", dialect)
 
 
 def test_a_table_name_is_never_code(small):
@@ -108,7 +111,105 @@ def test_a_table_name_is_never_code(small):
         small.to_sql("data", "postgress")
 
 
-def test_the_key_of_the_folds_stays_in_the_query():
+def test_the_key_of_the_folds_stays_in_the_query(database):
+    dialect, run = database
     rows = pd.DataFrame({"c": list("abab") * 5, "id": range(20), "y": [0, 1] * 10})
-    query = BlendEncoder("c").fit(rows, "y", key="id").to_sql("data")
-    assert sqlglot.parse_one(query, read="duckdb").named_selects == ["c", "id"]
+    query = BlendEncoder("c").fit(rows, "y", key="id").to_sql("data", dialect)
+    assert list(run({"data": rows[["id", "c"]]}, query)) == ["c", "id"]
+
+
+@pytest.fixture
+def shop():
+    """With m = 2: all rows 1/2, dept a 3/4 and b 1/4, sku u 7/8 and v 1/8."""
+    train = pd.DataFrame({"dept": list("aabb"), "Sku": list("uuvv"), "y": [1, 1, 0, 0]})
+    codes = {"Sku": Hierarchy.from_columns(["dept"])}
+    return BlendEncoder(codes, blend="m-estimate", m=2, extras="count").fit(train, "y")
+
+
+SOLD = pd.DataFrame({"loan_id": [7, 8, 9], "Sku": ["u", "new", "v"], "dept": ["a", "b", "c"]})
+
+
+def test_a_column_that_training_lacked_is_kept(database, shop):
+    dialect, run = database
+    options = {"keep": ["loan_id"]} if dialect in ("postgres", "sqlite") else {}
+    found = run({"data": SOLD}, shop.to_sql("data", dialect, **options)).sort_values("loan_id")
+    assert list(found) == list(shop.transform(SOLD)) == ["Sku", "Sku_count", "loan_id"]
+    assert found.values.tolist() == [[7 / 8, 2, 7], [1 / 4, 0, 8], [1 / 2, 0, 9]]
+
+
+def test_no_column_is_dropped_in_silence(shop):
+    with pytest.warns(UserWarning, match="only those of training.*keep="):
+        shop.to_sql("data", "sqlite")
+
+
+def test_codes_can_stay_beside_their_values(database, shop):
+    dialect, run = database
+    found = run({"data": SOLD}, shop.to_sql("data", dialect, keep_codes=True))
+    expected = SOLD.assign(Sku_value=[7 / 8, 1 / 4, 1 / 2], Sku_count=[2.0, 0, 0])
+    pd.testing.assert_frame_equal(found.sort_values("loan_id", ignore_index=True), expected)
+
+
+def test_what_cannot_be_kept_is_an_error(shop):
+    with pytest.raises(ValueError, match=r"'dept' is a column of codes.*keep_codes"):
+        shop.to_sql("data", keep="dept")
+    encoder = BlendEncoder("c", predictors=[]).fit(
+        pd.DataFrame({"c": [1, 2], "C_value": 0}), [0, 1]
+    )
+    with pytest.raises(ValueError, match="'C_value' twice"):
+        encoder.to_sql("data", keep_codes=True)
+
+
+def test_the_lookup_table_reads_as_it_is(shop):
+    expected = [
+        ["Sku", "<all>", "<all>", 0, 1 / 2, 1 / 2, 0, 0],
+        ["Sku", "a", "a", 1, 3 / 4, 3 / 4, 2, 0],
+        ["Sku", "a > u", "u", 2, 7 / 8, 7 / 8, 2, 0],
+        ["Sku", "b", "b", 1, 1 / 4, 1 / 4, 2, 0],
+        ["Sku", "b > v", "v", 2, 1 / 8, 1 / 8, 2, 0],
+    ]
+    table = shop.lookup_table()
+    assert table.values.tolist() == expected
+    assert " ".join(table) == (
+        "code_column code_key code level value unseen_value value_count unseen_value_count"
+    )
+
+
+def test_a_reloaded_lookup_table_brings_all_values_of_a_new_fit(database, shop):
+    dialect, run = database
+    query = shop.to_sql("data", dialect, lookup="codes", keep="loan_id")
+    shop.partial_fit(SOLD[:1].assign(y=1).drop(columns="loan_id"), "y")
+    found = run({"data": SOLD, "codes": shop.lookup_table()}, query).sort_values("loan_id")
+    np.testing.assert_allclose(found["Sku"], shop.transform(SOLD)["Sku"])
+    assert found["Sku"].iloc[-1] == pytest.approx(3 / 5)
+
+
+def test_classes_that_differ_in_case_or_punctuation_have_their_own_columns(database):
+    train = pd.DataFrame({"c": list("aabbcc"), "id": 0})
+    encoder = BlendEncoder("c", blend="m-estimate").fit(train, ["A+", "A-", "A-", "é", "ü", "A+"])
+    assert_same(database, encoder, train, lookup=True)
+
+
+@pytest.mark.service
+def test_postgres_finds_columns_that_were_created_without_quotes(postgres):
+    train = pd.DataFrame({"NAICS": ["11", "21"], "Term": [1, 2]})
+    encoder = BlendEncoder("NAICS", blend="m-estimate", m=1).fit(train, [0, 1])
+    with postgres.transaction(force_rollback=True):
+        postgres.execute(
+            "CREATE TABLE t (NAICS text, Term int, ID int); INSERT INTO t VALUES ('21', 5, 9); "
+            "CREATE TABLE both_ways AS SELECT '11' AS \"NAICS\", * FROM t; "
+            "CREATE TABLE neither AS SELECT term FROM t"
+        )
+        cursor = postgres.execute(encoder.to_sql("t", "postgres", keep="ID"))
+        assert [column.name for column in cursor.description] == ["NAICS", "Term", "ID"]
+        assert cursor.fetchall() == [(0.75, 5, 9)]
+        assert postgres.execute(encoder.to_sql("both_ways", "postgres")).fetchall() == [(0.25, 5)]
+        with pytest.raises(Exception, match="no column 'NAICS' or 'naics'"):
+            postgres.execute(encoder.to_sql("neither", "postgres"))
+
+
+def test_the_sessions_own_collation_changes_nothing():
+    train = pd.DataFrame({"c": ["ab", "AB"]})
+    encoder = BlendEncoder("c", blend="m-estimate", m=1).fit(train, [0, 1])
+    connection = duckdb.connect()
+    connection.sql("SET default_collation = 'nocase'; CREATE TABLE data AS FROM train")
+    assert sorted(connection.sql(encoder.to_sql("data")).fetchall()) == [(0.25,), (0.75,)]

@@ -1,0 +1,268 @@
+"""The databases that a query is written for, and what each spells in its own way.
+
+Users' text enters a query only through ``literal`` and ``name``.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from sqlglot import exp
+from sqlglot.dialects import Dialect as Grammar
+from sqlglot.errors import SqlglotError
+
+from hiergraph.core.frames import examples
+
+
+class Dialect:
+    """What most databases share. Arguments and results are SQL unless they are called ``text``."""
+
+    called: ClassVar[str]
+    string: ClassVar[str] = "TEXT"
+    double: ClassVar[str] = "DOUBLE"
+    whole: ClassVar[str] = "DECIMAL(38, 0)"
+    # The collation that compares bytes.
+    binary: ClassVar[str]
+    # The word that leaves columns out of a ``*``, if there is one.
+    all_but: ClassVar[str | None] = None
+    # The names of the types of 32-bit floats, 64-bit floats, decimals and integers.
+    singles: ClassVar[str]
+    doubles: ClassVar[str]
+    decimals: ClassVar[str]
+    integers: ClassVar[str]
+
+    def literal(self, text: str) -> str:
+        return "'" + _writable(text).replace("'", "''") + "'"
+
+    def name(self, text: str) -> str:
+        return '"' + _writable(text).replace('"', '""') + '"'
+
+    def table(self, text: str) -> str:
+        """A table's name as the user wrote it in SQL, checked to be nothing more."""
+        grammar = Grammar.get_or_raise(self.called)
+        try:
+            parsed = grammar.parse_into(exp.Table, text)
+        except SqlglotError:
+            parsed = []
+        match parsed:
+            case [exp.Table(this=exp.Identifier(), alias="") as table]:
+                return table.sql(grammar, comments=False)
+        raise ValueError(
+            f"{text!r} is not one table's name in {self.called}. Quote a table name that has "
+            "spaces or punctuation."
+        )
+
+    def exact(self, x: str) -> str:
+        """``x``, to be compared byte for byte whatever its own collation or the default."""
+        return f"({x} COLLATE {self.binary})"
+
+    def as_text(self, x: str) -> str:
+        return self.exact(f"CAST({x} AS {self.string})")
+
+    def type_of(self, x: str) -> str:
+        return f"TYPEOF({x})"
+
+    def is_number(self, x: str) -> str:
+        types = (self.singles, self.doubles, self.decimals, self.integers)
+        return f"{self.type_of(x)} IN ({', '.join(types)})"
+
+    def code_text(self, x: str, refusal: str) -> str:
+        """A column of any type as text: a number by its digits, or else the ``refusal``."""
+        kind, text = self.type_of(x), self.as_text(x)
+        # By way of text, which every type can be cast to, since every branch must compile.
+        number = f"CAST({text} AS {self.double})"
+        largest = (
+            f"CASE WHEN {kind} IN ({self.singles}) THEN {2**24} "
+            f"WHEN {kind} IN ({self.doubles}) THEN {2**53} ELSE 1e38 END"
+        )
+        return self.exact(
+            f"CASE WHEN {kind} NOT IN ({self.singles}, {self.doubles}, {self.decimals}) "
+            f"THEN {text} WHEN LOWER({text}) IN ('nan', '-nan') THEN NULL "
+            f"WHEN {number} <> CAST(FLOOR({number}) AS {self.double}) AND ABS({number}) < {2**53} "
+            f"OR ABS({number}) > {largest} THEN {refusal} "
+            f"ELSE {self.as_text(f'CAST({text} AS {self.whole})')} END"
+        )
+
+    def fail(self, message: str) -> str:
+        """An expression of text that stops the query when it is reached."""
+        raise NotImplementedError
+
+    def character(self, number: int) -> str:
+        return f"CHR({number})"
+
+    def trim(self, x: str, characters: str) -> str:
+        return f"TRIM(BOTH {characters} FROM {x})"
+
+    def after_digits(self, x: str) -> str:
+        return f"TRIM(LEADING '0123456789' FROM {x})"
+
+    def parts(self, x: str, text: str, count: int) -> list[str]:
+        """The first ``count`` parts of ``x`` between the delimiters ``text``."""
+        return [f"SPLIT_PART({x}, {self.literal(text)}, {i + 1})" for i in range(count)]
+
+    def rows(self, rows: str, names: Sequence[str]) -> str:
+        """A ``SELECT`` of literal ``rows``."""
+        return f"SELECT * FROM (VALUES\n{rows}\n) AS v ({', '.join(names)})"
+
+    def columns(self, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        """How to read each of these columns of the table ``t``, and the joins that this needs."""
+        return {name: f"t.{self.name(name)}" for name in names}, []
+
+    def step(self, layer: int, place: int) -> str:
+        """How to read an expression that :meth:`lateral`, or a ``WITH``, has named."""
+        return f"hiergraph_{layer}_{place}"
+
+    def lateral(self, layer: int, expressions: Sequence[str]) -> str:
+        """Without ``all_but``: a join that names ``expressions`` for each row before it."""
+        raise NotImplementedError
+
+
+class DuckDB(Dialect):
+    called, string, binary, all_but = "duckdb", "VARCHAR", '"binary"', "EXCLUDE"
+    singles, doubles, decimals = "'FLOAT'", "'DOUBLE'", "'DECIMAL'"
+    integers = ", ".join(
+        f"'{sign}{size}'"
+        for sign in ("", "U")
+        for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
+    )
+
+    def type_of(self, x: str) -> str:
+        return f"SPLIT_PART(TYPEOF({x}), '(', 1)"
+
+    def fail(self, message: str) -> str:
+        return f"ERROR({message})"
+
+
+class Spark(Dialect):
+    called, string, binary, all_but = "spark", "STRING", "UTF8_BINARY", "EXCEPT"
+    singles, doubles, decimals = "'float'", "'double'", "'decimal'"
+    integers = "'tinyint', 'smallint', 'int', 'bigint'"
+
+    def literal(self, text: str) -> str:
+        # Spark replaces ${name} by a setting's value, even between quotes.
+        escapes = {"\\": "\\\\", "'": "\\'", "$": "\\u0024"}
+        return "'" + text.translate(str.maketrans(escapes)) + "'"
+
+    def name(self, text: str) -> str:
+        if "${" in text:
+            raise ValueError(f"Spark would read a variable in the column {text!r}. Rename it.")
+        return "`" + text.replace("`", "``") + "`"
+
+    def type_of(self, x: str) -> str:
+        return f"SPLIT_PART(TYPEOF({x}), '(', 1)"
+
+    def fail(self, message: str) -> str:
+        return f"RAISE_ERROR({message})"
+
+
+class Postgres(Dialect):
+    called, binary, double, whole = "postgres", '"C"', "DOUBLE PRECISION", "NUMERIC(1000, 0)"
+    singles, doubles, decimals = "'real'", "'double precision'", "'numeric'"
+    integers = "'smallint', 'integer', 'bigint'"
+
+    def literal(self, text: str) -> str:
+        # What a backslash means in a plain literal depends on a setting.
+        plain = super().literal(text)
+        return "E" + plain.replace("\\", "\\\\") if "\\" in text else plain
+
+    def type_of(self, x: str) -> str:
+        # COALESCE gives a domain's underlying type.
+        return f"CAST(PG_TYPEOF(COALESCE({x}, NULL)) AS TEXT)"
+
+    def fail(self, message: str) -> str:
+        # Plain SQL can't raise here, but a failed cast shows its text.
+        return f"CAST(CAST(CAST({message} AS TEXT) AS INTEGER) AS TEXT)"
+
+    def columns(self, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        """``CREATE TABLE t (NAICS text)`` makes the column ``naics``, so either name will do.
+
+        A name that a subquery's own row lacks is looked up in the joins before it. The planner
+        reduces all of them to the one column that was found.
+        """
+        found, _ = super().columns(names)
+        # PostgreSQL lowers only ASCII letters.
+        lowered = {name: name.encode().lower().decode() for name in names}
+        taken = list(lowered.values())
+        pairs = {n: low for n, low in lowered.items() if low != n and taken.count(low) == 1}
+        if not pairs:
+            return found, []
+        absent, lower, given = [], [], []
+        for name, low in pairs.items():
+            message = self.literal(f"The table has no column {name!r} or {low!r}.")
+            absent.append(f"{self.fail(message)} AS {self.name(low)}")
+            lower.append(f"{self.name(low)} AS {self.name(name)}")
+            given.append(self.name(name))
+            found[name] = f"named.{self.name(name)}"
+        own = "FROM (SELECT t.*) AS own"
+        return found, [
+            f"CROSS JOIN (SELECT {', '.join(absent)}) AS absent",
+            f"CROSS JOIN LATERAL (SELECT {', '.join(lower)} {own}) AS lowered",
+            f"CROSS JOIN LATERAL (SELECT {', '.join(given)} {own}) AS named",
+        ]
+
+    def lateral(self, layer: int, expressions: Sequence[str]) -> str:
+        named = ",\n  ".join(f"{x} AS {self.step(layer, i)}" for i, x in enumerate(expressions))
+        # Without OFFSET, each expression would be copied to wherever it is read.
+        return f"CROSS JOIN LATERAL (SELECT\n  {named}\n  OFFSET 0) AS step_{layer}"
+
+
+class SQLite(Dialect):
+    called, binary, double = "sqlite", "BINARY", "REAL"
+
+    def is_number(self, x: str) -> str:
+        return f"TYPEOF({x}) IN ('integer', 'real')"
+
+    def code_text(self, x: str, refusal: str) -> str:
+        return self.exact(
+            f"CASE WHEN TYPEOF({x}) <> 'real' THEN CAST({x} AS TEXT) "
+            f"WHEN {x} <> CAST({x} AS INTEGER) OR ABS({x}) > {2**53} THEN {refusal} "
+            f"ELSE CAST(CAST({x} AS INTEGER) AS TEXT) END"
+        )
+
+    def fail(self, message: str) -> str:
+        # Only a trigger can raise, but a bad JSON path is shown in its error.
+        return f"JSON_EXTRACT('{{}}', {message})"
+
+    def character(self, number: int) -> str:
+        return f"CHAR({number})"
+
+    def trim(self, x: str, characters: str) -> str:
+        return f"TRIM({x}, {characters})"
+
+    def after_digits(self, x: str) -> str:
+        return f"LTRIM({x}, '0123456789')"
+
+    def parts(self, x: str, text: str, count: int) -> list[str]:
+        # SQLite can't split text, but it can index a JSON array. CHAR(9247) is in no code.
+        quoted = f"JSON_QUOTE(REPLACE({x}, {self.literal(text)}, CHAR(9247)))"
+        array = f"""'[' || REPLACE({quoted}, CHAR(9247), '","') || ']'"""
+        return [f"JSON_EXTRACT({array}, '$[{i}]')" for i in range(count)]
+
+    def rows(self, rows: str, names: Sequence[str]) -> str:
+        renamed = ", ".join(f"column{i} AS {name}" for i, name in enumerate(names, 1))
+        return f"SELECT {renamed} FROM (VALUES\n{rows}\n)"
+
+    def step(self, layer: int, place: int) -> str:
+        return f"JSON_EXTRACT(step_{layer}.value, '$[{place}]')"
+
+    def lateral(self, layer: int, expressions: Sequence[str]) -> str:
+        # Only a table-valued function may read the tables to its left. This one gives one row.
+        listed = ",\n  ".join(expressions)
+        return f"CROSS JOIN JSON_EACH(JSON_ARRAY(JSON_ARRAY(\n  {listed}\n))) AS step_{layer}"
+
+
+DIALECTS = {kind.called: kind for kind in (DuckDB, Postgres, Spark, SQLite)}
+
+
+def dialect_called(name: str) -> Dialect:
+    if name not in DIALECTS:
+        raise ValueError(
+            f"Unknown dialect {name!r}: queries are written for {examples(DIALECTS)} only. For "
+            "another database, export the rows and encode them with transform or `hiergraph apply`."
+        )
+    return DIALECTS[name]()
+
+
+def _writable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"A query can't hold the NUL character in {text!r}. Remove it, and refit.")
+    return text
