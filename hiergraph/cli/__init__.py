@@ -51,5 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             with results_in_utf8(), stopping_on_signals():
                 app(arguments, prog_name="hiergraph")
         except (ValueError, OSError, MemoryError) as error:
+            # A library's half-written file fails again as it is collected.
+            if isinstance(error, OSError):
+                sys.unraisablehook = lambda _: None
             say(f"Error: {' '.join(str(error).split()) or type(error).__name__}")
             sys.exit(1)

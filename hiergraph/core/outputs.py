@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
 _SCRATCH = ".hiergraph-"
-_NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG)
 
 
 def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
@@ -30,17 +30,17 @@ def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None])
 
 @contextmanager
 def writing(what: str) -> Iterator[None]:
-    """Report a full disk, however a library puts it, as a failure to write ``what``."""
+    """Report a full disk or the like, however a library puts it, as a failure to write ``what``."""
     try:
         yield
     except Exception as error:
-        reasons = [reason for reason in _NO_ROOM if reason in str(error)]
+        reasons = [reason for reason in map(os.strerror, _UNWRITABLE) if reason in str(error)]
         if not reasons or str(error).startswith("Can't write"):
             raise
         raise OSError(f"Can't write {what}: {reasons[0]}.") from error
 
 
-def final_name(path: Path) -> str:
+def _final_name(path: Path) -> str:
     """``path``, quoted, as it will be once it has left its scratch folders."""
     return repr(str(Path(*(part for part in path.parts if not part.startswith(_SCRATCH)))))
 
@@ -58,11 +58,11 @@ def staged_folder(folder: str | PathLike[str]) -> Iterator[Path]:
         scratch = TemporaryDirectory(dir=folder, prefix=_SCRATCH)
     except OSError as error:
         raise OSError(
-            f"Can't write to the folder {final_name(folder)}: {error.strerror}."
+            f"Can't write to the folder {_final_name(folder)}: {error.strerror}."
         ) from error
     try:
-        staged = Path(scratch.name)
-        with writing(f"to the folder {final_name(folder)}"):
+        staged = folder / Path(scratch.name).name
+        with writing(f"to the folder {_final_name(folder)}"):
             yield staged
         for file in staged.iterdir():
             _refuse_folder(folder / file.name)
@@ -77,7 +77,7 @@ def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path that replaces ``path`` if the block succeeds."""
     path = Path(path)
     _refuse_folder(path)
-    with staged_folder(path.parent) as scratch, writing(final_name(path)):
+    with staged_folder(path.parent) as scratch, writing(_final_name(path)):
         yield scratch / path.name
 
 

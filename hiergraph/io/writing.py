@@ -9,7 +9,7 @@ import pandas as pd
 from duckdb import DuckDBPyRelation as Relation
 lazy from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-from hiergraph.core.outputs import TABLES, final_name, staged_file
+from hiergraph.core.outputs import TABLES, staged_file
 
 _SHEET_ROWS = 1_048_575
 
@@ -27,21 +27,14 @@ def write_table(table: pd.DataFrame | Relation, path: str | PathLike[str]) -> No
         raise ValueError(f"Can't write {str(path)!r}: end it in .csv, .tsv, .parquet or .xlsx.")
     with staged_file(path) as scratch:
         rows = duckdb.connect().from_df(table) if isinstance(table, pd.DataFrame) else table
-        try:
-            if suffix == ".parquet":
-                rows.write_parquet(str(scratch))
-            elif suffix == ".xlsx":
-                _write_workbook(rows.limit(_SHEET_ROWS + 1).df(), scratch)
-            else:
-                rows.write_csv(str(scratch), sep="\t" if suffix == ".tsv" else ",", header=True)
-        except duckdb.IOException as error:
-            # The rows are read as they are written, so the failure may be either's.
-            if scratch.parent.name not in str(error):
-                raise
-            reason = str(error).rpartition(": ")[2]
-            raise OSError(f"Can't write {final_name(Path(path))}: {reason}.") from error
-        if suffix in (".csv", ".tsv") and isinstance(table, pd.DataFrame):
-            _warn_of_formulas(table, Path(path).name)
+        if suffix == ".parquet":
+            rows.write_parquet(str(scratch))
+        elif suffix == ".xlsx":
+            _write_workbook(rows.limit(_SHEET_ROWS + 1).df(), scratch)
+        else:
+            rows.write_csv(str(scratch), sep="\t" if suffix == ".tsv" else ",", header=True)
+            if isinstance(table, pd.DataFrame):
+                _warn_of_formulas(table, Path(path).name)
 
 
 def _warn_of_formulas(table: pd.DataFrame, name: str) -> None:

@@ -92,4 +92,4 @@ def test_an_output_with_no_room_is_named_and_the_earlier_one_stays(line, out):
     limit = (resource.RLIMIT_FSIZE, (2000, 2000))
     done = command(f"{line} {out}", preexec_fn=lambda: resource.setrlimit(*limit))
     assert done.returncode == 1 and Path(out).read_text() == "earlier"
-    assert done.stderr.splitlines()[-1] == f"Error: Can't write {out!r}: File too large."
+    assert done.stderr == f"Error: Can't write {out!r}: File too large.\n"

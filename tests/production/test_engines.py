@@ -36,6 +36,8 @@ def convert(request, kind, frame):
     table = pa.table(frame)
     if kind == "spark":
         return request.getfixturevalue("spark").createDataFrame(table).repartition(4)
+    if kind == "pandas":
+        return table.to_pandas(types_mapper=pd.ArrowDtype)
     if kind == "duckdb":
         return duckdb.connect().from_arrow(table)
     return {"arrow": table, "polars": pl.from_arrow(table)}.get(kind, pl.from_arrow(table).lazy())
@@ -149,12 +151,13 @@ def test_ids_are_no_predictors_on_an_engine_either(request, loans, kind):
     ("column", "folds"),
     [
         ("floor(random() * 5)", {}),
-        ("ntile(5) OVER (ORDER BY random())", {}),
-        ("row_number() OVER (ORDER BY random())", {"key": "f"}),
+        ("ntile(5) OVER (ORDER BY r)", {}),
+        ("row_number() OVER (ORDER BY r)", {"key": "f"}),
     ],
 )
 def test_folds_that_change_between_scans_are_an_error(column, folds):
-    rows = duckdb.connect().sql(f"SELECT range % 50 c, range % 3 y, {column} f FROM range(2000)")
+    rows = duckdb.connect().sql("SELECT range % 50 c, range % 3 y, random() r FROM range(2000)")
+    rows = rows.select(f"c, y, {column} f")
     encoder = BlendEncoder("c", predictors=[], cv=5 if folds else "f")
     with pytest.raises(ValueError, match="second scan"):
         encoder.fit_transform(rows, "y", **folds)
@@ -218,7 +221,7 @@ def test_a_key_may_be_any_whole_number(request, kind, stored):
     # Only a key's size and its remainder after this prime decide its fold.
     small = rows.append_column("k", pa.array([abs(key) % (2**31 - 1) for key in keys]))
     rows = rows.append_column("k", pa.array(keys, stored))
-    frame = rows.to_pandas() if kind == "pandas" else convert(request, kind, rows)
+    frame = convert(request, kind, rows)
     encoder = BlendEncoder("c", blend="m-estimate")
     found = nw.from_native(encoder.fit_transform(frame, "y", key="k")).lazy().sort("id").collect()
     np.testing.assert_allclose(
