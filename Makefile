@@ -18,7 +18,7 @@ test: $(VENV)/.test
 	$(BIN)/mypy
 	$(PYTEST) -m "not slow and not service"
 
-# The slow tests, and those that need Java (for Spark), PostgreSQL's server and Chromium.
+# Slow tests, and those that need Java (for Spark), the servers of PostgreSQL and MariaDB, and Chromium.
 test-all: $(VENV)/.test $(VENV)/.services test-wheel
 	$(PYTEST) -m "slow or service"
 

@@ -156,14 +156,16 @@ def apply(
 def sql(
     model: Model,
     table: Annotated[str, typer.Option(help="The table to encode, as SQL names it.")] = "data",
-    dialect: Annotated[str, typer.Option(help="duckdb, postgres, spark or sqlite.")] = "duckdb",
+    dialect: Annotated[
+        str, typer.Option(help="duckdb, mariadb, postgres, spark or sqlite.")
+    ] = "duckdb",
     lookup: Annotated[
         Path | None,
         typer.Option(help="Write the values to this file, and join the table of its name."),
     ] = None,
     keep: Annotated[
         list[str] | None,
-        typer.Option(help="For postgres and sqlite: columns that training lacked, such as an id."),
+        typer.Option(help="Ids that training lacked. duckdb and spark keep them anyway."),
     ] = None,
     keep_codes: KeepCodes = False,
 ) -> None:

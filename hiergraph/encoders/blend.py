@@ -306,12 +306,12 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         ----------
         table : str
             As SQL names it, with any schema and quotes.
-        dialect : {"duckdb", "postgres", "spark", "sqlite"}
+        dialect : {"duckdb", "mariadb", "postgres", "spark", "sqlite"}
         lookup : str, optional
             A table that holds :meth:`lookup_table`. By default the values are in the query.
         keep : list of str, optional
             Columns that training lacked, such as an id. DuckDB and Spark return them anyway;
-            PostgreSQL and SQLite can't select all columns but some, and need their names.
+            the others can't select all columns but some, and need their names.
         keep_codes : bool
             Return every column of the table as it is, then the outputs. The one that would have
             the code's name is ``{code}_value``.

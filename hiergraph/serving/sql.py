@@ -12,8 +12,6 @@ from hiergraph.serving.sql_dialects import Dialect, dialect_called
 from hiergraph.serving.sql_lookup import ROOT, UNSEEN, lookup_table, value_columns
 from hiergraph.serving.sql_paths import Steps, key_expressions
 
-# SQLite joins at most 64 tables, and no engine plans many more than that well.
-_MOST_JOINS = 63
 _LOOKUP = "hiergraph_lookup"
 
 
@@ -37,8 +35,12 @@ def query(
     needed = [name for name in layout.columns if name not in layout.optional]
     named = list(dict.fromkeys(read if keep_codes else [*needed, *(keep or ())]))
     (columns, joins), steps = sql.columns(named), Steps(sql)
-    values, look_ups = _values(encodings, columns, steps, lookup and sql.table(lookup), keep_codes)
-    tables = {} if lookup else {_LOOKUP: _literal_table(lookup_table(encodings), sql)}
+    rows = sql.table(lookup) if lookup else _LOOKUP
+    tables = {} if lookup else {rows: _literal_table(lookup_table(encodings), sql)}
+    stored = [kind + name for name in value_columns(encodings).values() for kind in ("", UNSEEN)]
+    if indexed := sql.indexed(rows, stored):
+        tables[rows := "hiergraph_indexed"] = indexed
+    values, look_ups = _values(encodings, columns, steps, rows, bool(lookup), keep_codes)
 
     source, hidden = sql.table(table), [] if keep_codes else list(map(sql.name, named))
     for layer, expressions in enumerate(steps.layers):
@@ -50,8 +52,8 @@ def query(
         tables[step := f"hiergraph_step_{layer}"] = f"SELECT t.*,\n  {listed}\nFROM {source} AS t"
         source, hidden = step, hidden + names
     rest = [f"t.* {sql.all_but} ({', '.join(hidden)})"] if sql.all_but else ["t.*"]
-    if (size := len(look_ups) + len(steps.layers) * (sql.called == "sqlite")) > _MOST_JOINS:
-        raise ValueError(f"The query needs {size} joins, and the limit is {_MOST_JOINS}.")
+    if (size := len(joins) + len(look_ups)) > sql.most_joins:
+        raise ValueError(f"The query needs {size} joins, and the limit is {sql.most_joins}.")
 
     if keep_codes:
         check_distinct([*layout.columns, *values])
@@ -79,25 +81,22 @@ def _values(
     encodings: Mapping[str, Encoding],
     columns: Mapping[str, str],
     steps: Steps,
-    lookup: str | None,
+    lookup: str,
+    loaded: bool,
     keep_codes: bool,
 ) -> tuple[dict[str, str], list[str]]:
-    """Each output by its name, and the joins that they read."""
+    """Each output by its name, and the joins that they read. A ``loaded`` table may change."""
     sql, stored, values, joins = steps.dialect, value_columns(encodings), {}, []
-
-    def row(alias: str, column: str, key: str) -> str:
-        is_column = f"{sql.as_text(f'{alias}.code_column')} = {sql.literal(column)}"
-        return f"{is_column} AND {sql.as_text(f'{alias}.code_key')} = {key}"
-
     for number, (column, encoding) in enumerate(encodings.items()):
         keys = key_expressions(encoding, columns, steps)
         own, *above = aliases = [f"n{number}_{depth}" for depth in range(len(keys))]
         for alias, key in zip(aliases, keys, strict=True):
-            joins.append(f"LEFT JOIN {lookup or _LOOKUP} AS {alias} ON {row(alias, column, key)}")
+            on = sql.matches(alias, sql.literal(column), key)
+            joins.append(f"LEFT JOIN {lookup} AS {alias} ON {on}")
         for i, suffix in enumerate(encoding.suffixes):
             value, root = stored[suffix], _double(encoding.lookup[i, 1, 0])
-            if lookup:
-                is_root = row("n", column, sql.literal(ROOT))
+            if loaded:
+                is_root = sql.matches("n", sql.literal(column), sql.literal(ROOT))
                 root = f"(SELECT MAX(n.{value}) FROM {lookup} AS n WHERE {is_root})"
             found = [f"{own}.{value}", *(f"{alias}.{UNSEEN}{value}" for alias in above), root]
             name = beside_code(column, suffix) if keep_codes else column + suffix

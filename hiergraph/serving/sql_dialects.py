@@ -11,6 +11,7 @@ from sqlglot.dialects import Dialect as Grammar
 from sqlglot.errors import SqlglotError
 
 from hiergraph.core.frames import examples
+from hiergraph.hierarchy.text import SEPARATOR
 
 
 class Dialect:
@@ -24,6 +25,10 @@ class Dialect:
     binary: ClassVar[str]
     # The word that leaves columns out of a ``*``, if there is one.
     all_but: ClassVar[str | None] = None
+    # Whether true and false are stored as 1 and 0.
+    numeric_flags: ClassVar[bool] = False
+    # SQLite joins at most 64 tables, and no engine plans many more than that well.
+    most_joins: ClassVar[int] = 63
     # The names of the types of 32-bit floats, 64-bit floats, decimals and integers.
     singles: ClassVar[str]
     doubles: ClassVar[str]
@@ -38,7 +43,7 @@ class Dialect:
 
     def table(self, text: str) -> str:
         """A table's name as the user wrote it in SQL, checked to be nothing more."""
-        grammar = Grammar.get_or_raise(self.called)
+        grammar = Grammar.get_or_raise("mysql" if self.called == "mariadb" else self.called)
         try:
             parsed = grammar.parse_into(exp.Table, text)
         except SqlglotError:
@@ -89,6 +94,13 @@ class Dialect:
     def character(self, number: int) -> str:
         return f"CHR({number})"
 
+    def concat(self, *parts: str) -> str:
+        """Null if any part is."""
+        return " || ".join(parts)
+
+    def length(self, x: str) -> str:
+        return f"LENGTH({x})"
+
     def trim(self, x: str, characters: str) -> str:
         return f"TRIM(BOTH {characters} FROM {x})"
 
@@ -102,6 +114,15 @@ class Dialect:
     def rows(self, rows: str, names: Sequence[str]) -> str:
         """A ``SELECT`` of literal ``rows``."""
         return f"SELECT * FROM (VALUES\n{rows}\n) AS v ({', '.join(names)})"
+
+    def indexed(self, lookup: str, values: Sequence[str]) -> str | None:
+        """A ``SELECT`` to join in place of the look-up table, if joining that would be slow."""
+        return None
+
+    def matches(self, row: str, column: str, key: str) -> str:
+        """Whether a ``row`` of the look-up table is that of this code column and key."""
+        own_column, own_key = (self.as_text(f"{row}.code_{part}") for part in ("column", "key"))
+        return f"{own_column} = {column} AND {own_key} = {key}"
 
     def columns(self, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         """How to read each of these columns of the table ``t``, and the joins that this needs."""
@@ -206,7 +227,7 @@ class Postgres(Dialect):
 
 
 class SQLite(Dialect):
-    called, binary, double = "sqlite", "BINARY", "REAL"
+    called, binary, double, numeric_flags = "sqlite", "BINARY", "REAL", True
 
     def is_number(self, x: str) -> str:
         return f"TYPEOF({x}) IN ('integer', 'real')"
@@ -232,9 +253,10 @@ class SQLite(Dialect):
         return f"LTRIM({x}, '0123456789')"
 
     def parts(self, x: str, text: str, count: int) -> list[str]:
-        # SQLite can't split text, but it can index a JSON array. CHAR(9247) is in no code.
-        quoted = f"JSON_QUOTE(REPLACE({x}, {self.literal(text)}, CHAR(9247)))"
-        array = f"""'[' || REPLACE({quoted}, CHAR(9247), '","') || ']'"""
+        # SQLite can't split text, but it can index a JSON array.
+        mark = self.character(ord(SEPARATOR))
+        quoted = f"JSON_QUOTE(REPLACE({x}, {self.literal(text)}, {mark}))"
+        array = f"""'[' || REPLACE({quoted}, {mark}, '","') || ']'"""
         return [f"JSON_EXTRACT({array}, '$[{i}]')" for i in range(count)]
 
     def rows(self, rows: str, names: Sequence[str]) -> str:
@@ -250,7 +272,87 @@ class SQLite(Dialect):
         return f"CROSS JOIN JSON_EACH(JSON_ARRAY(JSON_ARRAY(\n  {listed}\n))) AS step_{layer}"
 
 
-DIALECTS = {kind.called: kind for kind in (DuckDB, Postgres, Spark, SQLite)}
+class MariaDB(Dialect):
+    called, string, binary = "mariadb", "CHAR CHARACTER SET utf8mb4", "utf8mb4_nopad_bin"
+    numeric_flags, most_joins = True, 60
+
+    def literal(self, text: str) -> str:
+        # What a backslash means depends on a setting.
+        if "\\" in text or not text.isprintable():
+            return f"_utf8mb4 X'{text.encode().hex()}'"
+        return "_utf8mb4 " + super().literal(text)
+
+    def name(self, text: str) -> str:
+        return "`" + _writable(text).replace("`", "``") + "`"
+
+    def is_number(self, x: str) -> str:
+        # No function gives a type. Dates and bytes have no character set either, but get quotes.
+        return f"""(CHARSET({x}) = 'binary' AND JSON_ARRAY({x}) NOT LIKE '["%')"""
+
+    def code_text(self, x: str, refusal: str) -> str:
+        # As text, a 32-bit float has six digits, and a large float of any size an exponent.
+        text, whole = self.as_text(x), f"CAST({x} AS DECIMAL(65, 0))"
+        return self.exact(
+            f"CASE WHEN NOT {self.is_number(x)} THEN {text} WHEN {x} <> {whole} "
+            f"OR ABS({whole}) > {2**24} AND CAST({text} AS DOUBLE) <> {x} "
+            f"OR ABS({whole}) > {2**53} AND {text} LIKE '%e%' THEN {refusal} "
+            f"ELSE {self.as_text(whole)} END"
+        )
+
+    def fail(self, message: str) -> str:
+        # A query can't raise, but the error of an overflow quotes its expression.
+        return self.as_text(f"EXP(710 + LENGTH({message}))")
+
+    def character(self, number: int) -> str:
+        return f"_utf8mb4 X'{chr(number).encode().hex()}'"
+
+    def concat(self, *parts: str) -> str:
+        return f"CONCAT({', '.join(parts)})"
+
+    def length(self, x: str) -> str:
+        return f"CHAR_LENGTH({x})"
+
+    def trim(self, x: str, characters: str) -> str:
+        return f"REGEXP_REPLACE({x}, CONCAT('^[', {characters}, ']+|[', {characters}, ']+$'), '')"
+
+    def after_digits(self, x: str) -> str:
+        return f"REGEXP_REPLACE({x}, '^[0-9]+', '')"
+
+    def parts(self, x: str, text: str, count: int) -> list[str]:
+        mark = self.character(ord(SEPARATOR))
+        marked = f"CONCAT(REPLACE({x}, {self.literal(text)}, {mark}), REPEAT({mark}, {count}))"
+        return [
+            f"SUBSTRING_INDEX(SUBSTRING_INDEX({marked}, {mark}, {i + 1}), {mark}, -1)"
+            for i in range(count)
+        ]
+
+    def rows(self, rows: str, names: Sequence[str]) -> str:
+        return f"WITH v ({', '.join(names)}) AS (VALUES\n{rows}\n) SELECT * FROM v"
+
+    def indexed(self, lookup: str, values: Sequence[str]) -> str:
+        # MariaDB joins quickly only through an index. It builds one for a short column of a
+        # subquery that it has to store, as it does one with a LIMIT.
+        digest = f"CAST({self._digest('code_column', 'code_key')} AS BINARY(32)) AS digest"
+        return f"SELECT {digest}, {', '.join(values)} FROM {lookup} LIMIT {2**63}"
+
+    def matches(self, row: str, column: str, key: str) -> str:
+        return f"{row}.digest = {self._digest(column, key)}"
+
+    def lateral(self, layer: int, expressions: Sequence[str]) -> str:
+        listed = ",\n  ".join(expressions)
+        named = ", ".join(
+            f"{self.step(layer, i)} TEXT CHARACTER SET utf8mb4 PATH '$[{i}]'"
+            for i in range(len(expressions))
+        )
+        table = f"JSON_TABLE(JSON_ARRAY(\n  {listed}\n), '$' COLUMNS ({named}))"
+        return f"CROSS JOIN {table} AS step_{layer}"
+
+    def _digest(self, column: str, key: str) -> str:
+        both = self.concat(self.as_text(column), self.character(ord(SEPARATOR)), self.as_text(key))
+        return f"UNHEX(SHA2({both}, 256))"
+
+
+DIALECTS = {kind.called: kind for kind in (DuckDB, MariaDB, Postgres, Spark, SQLite)}
 
 
 def dialect_called(name: str) -> Dialect:

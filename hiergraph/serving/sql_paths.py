@@ -1,6 +1,7 @@
 """What a Hierarchy does to a code, written in SQL: clean its text, then list its keys."""
 
 from collections.abc import Iterable, Mapping
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ from hiergraph.hierarchy.kinds import Delimited, Naics, Prefixes, Table
 from hiergraph.hierarchy.text import SPACES, TEXT, strings
 from hiergraph.hierarchy.tree import path_keys
 from hiergraph.serving.encoding import Encoding
-from hiergraph.serving.sql_dialects import Dialect, SQLite
+from hiergraph.serving.sql_dialects import Dialect
 from hiergraph.serving.sql_lookup import BETWEEN, MARK, MISSING
 
 
@@ -42,7 +43,7 @@ def key_expressions(encoding: Encoding, columns: Mapping[str, str], steps: Steps
     names = enumerate((*hierarchy.columns, encoding.column))
     *ancestors, code = (_text(name, columns[name], i, encoding, steps) for i, name in names)
     if isinstance(hierarchy, Prefixes):
-        labels = _prefixes(code, hierarchy, steps)
+        labels = _prefixes(code, hierarchy, sql)
     elif isinstance(hierarchy, Delimited):
         # One level more than the tree has, to tell an unknown code below a leaf from that leaf.
         labels = _parts(code, hierarchy.delimiter, depth + 1, steps)
@@ -50,7 +51,7 @@ def key_expressions(encoding: Encoding, columns: Mapping[str, str], steps: Steps
         labels = [*ancestors, code]
     labels = [steps.name(f"REPLACE({label}, '{MARK}', '{2 * MARK}')") for label in labels]
     # A null label makes its key null, and every deeper one.
-    keys = [f" || '{BETWEEN}' || ".join(labels[: level + 1]) for level in range(len(labels))]
+    keys = list(accumulate(labels, lambda above, label: sql.concat(above, f"'{BETWEEN}'", label)))
     whole = f"COALESCE({', '.join(reversed(keys))}, {sql.literal(MISSING)})"
     return [steps.name(key) for key in (whole, *reversed(keys[:-1][:depth]))]
 
@@ -62,28 +63,27 @@ def _text(column: str, raw: str, position: int, encoding: Encoding, steps: Steps
 
     def refusal(problem: str) -> str:
         message = f"Column {column} {problem}. Store it as text. It holds: "
-        return sql.fail(f"{sql.literal(message)} || {sql.as_text(raw)}")
+        return sql.fail(sql.concat(sql.literal(message), sql.as_text(raw)))
 
     text = sql.code_text(raw, refusal("has floats, which have lost digits of their codes"))
     if spelling.zero_led and not (is_code and hierarchy.width):
         lost = refusal(f"has numbers, which have lost the leading zeros of {spelling.zero_led}")
         text = f"CASE WHEN {sql.is_number(raw)} AND {text} IS NOT NULL THEN {lost} ELSE {text} END"
-    if isinstance(sql, SQLite) and _held_booleans(encoding, position):
-        # SQLite stores them as 0 and 1.
-        flag = f"CASE {raw} WHEN 1 THEN 'true' WHEN 0 THEN 'false' END"
-        text = f"COALESCE({flag}, {text})"
+    if sql.numeric_flags and _held_booleans(encoding, position):
+        flag = f"CASE {raw} WHEN 1 THEN 'true' WHEN 0 THEN 'false' ELSE {text} END"
+        text = f"CASE WHEN {sql.is_number(raw)} THEN {flag} ELSE {text} END"
     text = steps.name(_trimmed(text, sql))
     if not (spelling.dotted or (is_code and hierarchy.keeps_point_zero)):
         text = steps.name(_without_point_zero(text, sql))
     if is_code:
         text = _clean(text, encoding, steps)
     if spelling.numeric:
-        led = f"SUBSTR({text}, 1, 1) = '0' AND LENGTH({text}) > 1 AND {sql.after_digits(text)} = ''"
+        led = f"{text} LIKE '0_%' AND {sql.after_digits(text)} = ''"
         message = (
             f"Column {column} was fitted on numbers, which have lost any leading zeros. "
             "Fit on text, or give the hierarchy width=. It holds: "
         )
-        lost = sql.fail(f"{sql.literal(message)} || {text}")
+        lost = sql.fail(sql.concat(sql.literal(message), text))
         text = steps.name(f"CASE WHEN {led} THEN {lost} ELSE {text} END")
     return text
 
@@ -100,11 +100,11 @@ def _clean(code: str, encoding: Encoding, steps: Steps) -> str:
             code = f"REPLACE({code}, {sql.literal(character)}, '')"
         code = steps.name(_trimmed(code, sql))
     if (width := hierarchy.width) is not None:
-        short = f"{sql.after_digits(code)} = '' AND LENGTH({code}) < {width}"
+        short = f"{sql.after_digits(code)} = '' AND {sql.length(code)} < {width}"
         listed = hierarchy.known[0] if isinstance(hierarchy, Table) else ()
         if inner := [label for label in listed if len(label) < width]:
             short += f" AND NOT {_among(code, inner, sql)}"
-        padded = f"SUBSTR('{'0' * width}', 1, {width} - LENGTH({code})) || {code}"
+        padded = sql.concat(f"SUBSTR('{'0' * width}', 1, {width} - {sql.length(code)})", code)
         code = steps.name(f"CASE WHEN {short} THEN {padded} ELSE {code} END")
     return code
 
@@ -123,13 +123,13 @@ def _held_booleans(encoding: Encoding, position: int) -> bool:
     return bool(codes) and codes <= set(strings(flags))
 
 
-def _prefixes(code: str, hierarchy: Prefixes, steps: Steps) -> list[str]:
+def _prefixes(code: str, hierarchy: Prefixes, sql: Dialect) -> list[str]:
     top, *below = (f"SUBSTR({code}, 1, {length})" for length in hierarchy.lengths)
     if isinstance(hierarchy, Naics):
         cases = " ".join(f"WHEN '{part}' THEN '{name}'" for part, name in Naics.joined.items())
         top = f"CASE {top} {cases} ELSE {top} END"
     return [top] + [
-        f"CASE WHEN LENGTH({code}) > {above} THEN {label} END"
+        f"CASE WHEN {sql.length(code)} > {above} THEN {label} END"
         for above, label in zip(hierarchy.lengths, [*below, code], strict=True)
     ]
 
@@ -143,7 +143,7 @@ def _parts(code: str, delimiter: str, count: int, steps: Steps) -> list[str]:
 
 def _without_point_zero(x: str, sql: Dialect) -> str:
     is_whole = f"{x} <> '.0' AND {sql.after_digits(x)} = '.0'"
-    return f"CASE WHEN {is_whole} THEN SUBSTR({x}, 1, LENGTH({x}) - 2) ELSE {x} END"
+    return f"CASE WHEN {is_whole} THEN SUBSTR({x}, 1, {sql.length(x)} - 2) ELSE {x} END"
 
 
 def _among(x: str, texts: Iterable[str], sql: Dialect) -> str:
@@ -152,5 +152,5 @@ def _among(x: str, texts: Iterable[str], sql: Dialect) -> str:
 
 def _trimmed(x: str, sql: Dialect) -> str:
     # By number, since control characters in a query's text do not survive editors.
-    spaces = " || ".join(sql.character(ord(space)) for space in SPACES)
+    spaces = sql.concat(*(sql.character(ord(space)) for space in SPACES))
     return f"NULLIF({sql.exact(sql.trim(x, spaces))}, '')"

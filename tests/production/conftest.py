@@ -1,11 +1,13 @@
 """Engines to run on. Each takes named pandas tables and a query, and returns a frame."""
 
+import getpass
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -73,11 +75,35 @@ def postgres():
                 connection.execute(
                     "CREATE COLLATION nocase "
                     "(provider = icu, locale = 'und-u-ks-level1', deterministic = false); "
-                    "CREATE DOMAIN amount AS numeric(12, 2)"
+                    "CREATE DOMAIN wide AS numeric(38, 9)"
                 )
                 yield connection
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture(scope="module")
+def mariadb():
+    """A connection to a server of its own, on a socket in a scratch folder."""
+    import pymysql
+
+    program = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
+    assert program, "MariaDB's mariadbd was not found. Install the server."
+    with tempfile.TemporaryDirectory() as folder:
+        socket = Path(folder, "socket")
+        command = [program, "--no-defaults", f"--datadir={folder}", f"--socket={socket}"]
+        command += ["--skip-networking", "--skip-grant-tables", f"--user={getpass.getuser()}"]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+            try:
+                while not socket.exists():
+                    assert server.poll() is None, "MariaDB did not start."
+                    time.sleep(0.1)
+                with pymysql.connect(unix_socket=str(socket), autocommit=True) as connection:
+                    connection.query("CREATE DATABASE tests CHARACTER SET utf8mb4")
+                    connection.select_db("tests")
+                    yield connection
+            finally:
+                server.kill()
 
 
 def on_duckdb(_, tables, query, types):
@@ -106,6 +132,18 @@ def on_postgres(request, tables, query, types):
                 for row in rows(table, types):
                     copy.write_row(row)
         return fetched(cursor.execute(query))
+
+
+def on_mariadb(request, tables, query, types):
+    with request.getfixturevalue("mariadb").cursor() as cursor:
+        cursor.execute("SET sql_mode = 'ANSI_QUOTES'")
+        for name, table in tables.items():
+            cursor.execute(create(name, table, types).replace("CREATE", "CREATE OR REPLACE", 1))
+            marks = ", ".join(["%s"] * table.shape[1])
+            cursor.executemany(f"INSERT INTO {name} VALUES ({marks})", rows(table, types))
+        cursor.execute("SET sql_mode = DEFAULT")
+        cursor.execute(query)
+        return fetched(cursor)
 
 
 def on_spark(request, tables, query, types):
@@ -141,12 +179,11 @@ def fetched(cursor):
 
 
 SERVICE = pytest.mark.service
-ENGINES = {"duckdb": on_duckdb, "sqlite": on_sqlite, "postgres": on_postgres, "spark": on_spark}
+SERVERS = {"postgres": on_postgres, "mariadb": on_mariadb, "spark": on_spark}
+ENGINES = {"duckdb": on_duckdb, "sqlite": on_sqlite, **SERVERS}
 
 
-@pytest.fixture(
-    params=["duckdb", "sqlite", *(pytest.param(n, marks=SERVICE) for n in ("postgres", "spark"))]
-)
+@pytest.fixture(params=["duckdb", "sqlite", *(pytest.param(n, marks=SERVICE) for n in SERVERS)])
 def database(request):
     """A dialect's name, and the function that runs its queries. ``types`` are SQL's, by column."""
 

@@ -98,7 +98,7 @@ def small():
     return BlendEncoder({"c": Hierarchy.naics()}).fit(pd.DataFrame({"c": [11, 21]}), [0, 1])
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "clickhouse", "prql", "trino", ""])
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "clickhouse", "prql", "mysql", ""])
 def test_a_dialect_that_is_not_run_is_refused(small, dialect):
     with pytest.raises(ValueError, match=f"dialect '{dialect}'.*'duckdb'"):
         small.to_sql("db.data", dialect)
@@ -131,7 +131,7 @@ SOLD = pd.DataFrame({"loan_id": [7, 8, 9], "Sku": ["u", "new", "v"], "dept": ["a
 
 def test_a_column_that_training_lacked_is_kept(database, shop):
     dialect, run = database
-    options = {"keep": ["loan_id"]} if dialect in ("postgres", "sqlite") else {}
+    options = {"keep": ["loan_id"]} if dialect not in ("duckdb", "spark") else {}
     found = run({"data": SOLD}, shop.to_sql("data", dialect, **options)).sort_values("loan_id")
     assert list(found) == list(shop.transform(SOLD)) == ["Sku", "Sku_count", "loan_id"]
     assert found.values.tolist() == [[7 / 8, 2, 7], [1 / 4, 0, 8], [1 / 2, 0, 9]]

@@ -31,30 +31,43 @@ PIECES += ["\u00a0", ">", " > ", "/>", "'", '"', "\\", "%", "${", "}", "<missing
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
 WHOLE = st.sampled_from([0, 1, 11, -11, 31, 311111, 1234567, 16_777_216]) | st.integers(-9, 10**7)
 LARGE = WHOLE | st.sampled_from([12_345_678_901, 10**15, 2**53])
-# For each kind of column: its values, and its type in DuckDB, SQLite, PostgreSQL and Spark.
-DIALECTS = ["duckdb", "sqlite", "postgres", "spark"]
+# For each kind of column: its values, its usual type, and the databases that have another.
 KINDS = {
-    "text": (TEXTS, ["text", "text", 'text COLLATE "und-x-icu"', "string"]),
-    "padded": (TEXTS.map("{:40}".format), ["char(40)"] * 3 + ["string COLLATE UTF8_BINARY_RTRIM"]),
-    "any case": (TEXTS, ["text COLLATE nocase"] * 3 + ["string COLLATE UTF8_LCASE"]),
+    "text": (TEXTS, "text", {"postgres": 'text COLLATE "und-x-icu"', "spark": "string"}),
+    "padded": (
+        TEXTS.map("{:40}".format),
+        "char(40)",
+        {"spark": "string COLLATE UTF8_BINARY_RTRIM"},
+    ),
+    "any case": (
+        TEXTS,
+        "text COLLATE nocase",
+        {"spark": "string COLLATE UTF8_LCASE", "mariadb": "text COLLATE utf8mb4_general_ci"},
+    ),
     "any accent": (
         TEXTS,
-        [
-            "text COLLATE nocase.noaccent",
-            "text COLLATE rtrim",
-            "varchar(40) COLLATE nocase",
-            "string COLLATE UNICODE_CI_AI",
-        ],
+        "varchar(40) COLLATE nocase",
+        {
+            "duckdb": "text COLLATE nocase.noaccent",
+            "sqlite": "text COLLATE rtrim",
+            "mariadb": "varchar(40) COLLATE utf16_unicode_ci",
+            "spark": "string COLLATE UNICODE_CI_AI",
+        },
     ),
-    "integer": (LARGE | st.just(2**63 - 1), ["bigint"] * 4),
-    "decimal": (WHOLE.map("{}.00".format).map(Decimal), ["decimal(10, 2)"] * 4),
-    "wide decimal": (LARGE.map(Decimal), ["decimal(38, 9)", "numeric"] + ["decimal(38, 9)"] * 2),
-    "real": (WHOLE.map(np.float32), ["real"] * 4),
-    "double": (LARGE.map(float), ["double precision"] * 3 + ["double"]),
-    "boolean": (st.booleans(), ["boolean"] * 4),
+    "integer": (LARGE | st.just(2**63 - 1), "bigint", {}),
+    "decimal": (WHOLE.map("{}.00".format).map(Decimal), "decimal(10, 2)", {}),
+    "wide decimal": (LARGE.map(Decimal), "decimal(38, 9)", {"postgres": "wide"}),
+    "real": (WHOLE.map(np.float32), "real", {"mariadb": "float"}),
+    "double": (LARGE.map(float), "double precision", {"spark": "double"}),
+    "boolean": (st.booleans(), "boolean", {}),
 }
 # A query takes Spark a second or two, and the others a hundredth of that.
 EXAMPLES = {"spark": 2}
+
+
+def sql_type(kind, dialect):
+    _, usual, others = KINDS[kind]
+    return others.get(dialect, usual)
 
 
 def column(values, kind):
@@ -64,14 +77,14 @@ def column(values, kind):
 def compare(database, encoder, rows, kind, lookup=False):
     """The values are the same, or both refuse the codes."""
     dialect, run = database
-    stored = KINDS[kind][1][DIALECTS.index(dialect)]
+    stored = sql_type(kind, dialect)
     types = {"code": stored, "above": stored}
     table = rows.astype(dict.fromkeys(types, object))
     for name in types:
-        flag = kind == "boolean" and dialect == "sqlite"
+        flag = kind == "boolean" and dialect in ("sqlite", "mariadb")
         table[name] = [None if pd.isna(v) else str(int(v) if flag else v) for v in table[name]]
     tables = {"data": table} | ({"codes": encoder.lookup_table()} if lookup else {})
-    types["code_key"] = KINDS["any case"][1][DIALECTS.index(dialect)]
+    types["code_key"] = sql_type("any case", dialect)
     if lookup:
         tables["codes"] = tables["codes"].drop(columns="code")
     query = encoder.to_sql("data", dialect, lookup="codes" if lookup else None, keep="id")
