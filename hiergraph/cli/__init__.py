@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from hiergraph.cli import build, demo, encode, evaluate, forecast
-from hiergraph.cli.console import note, say
+from hiergraph.cli.console import note, results_in_utf8, say
 from hiergraph.cli.signals import stopping_on_signals
 
 app = typer.Typer(
@@ -48,8 +48,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         warnings.showwarning = show
         try:
-            with stopping_on_signals():
+            with results_in_utf8(), stopping_on_signals():
                 app(arguments, prog_name="hiergraph")
         except (ValueError, OSError, MemoryError) as error:
+            # A library's half-written file fails again as it is collected.
+            if isinstance(error, OSError):
+                sys.unraisablehook = lambda _: None
             say(f"Error: {' '.join(str(error).split()) or type(error).__name__}")
             sys.exit(1)

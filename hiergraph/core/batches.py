@@ -91,9 +91,11 @@ def _on_spark(
     from pyspark.sql.pandas.types import from_arrow_schema
     from pyspark.sql.types import StructType
 
+    names = rows.columns
+
     def batches(given: Any) -> Any:
         for batch in given:
-            yield from function(pa.table(batch)).to_batches()
+            yield from function(pa.table(batch).rename_columns(names)).to_batches()
 
     new = from_arrow_schema(schema).fields[len(keep) :]
     context = getattr(rows.sparkSession, "_sc", None)
@@ -103,4 +105,6 @@ def _on_spark(
     with warnings.catch_warnings():
         # It checks the version of pandas, which Arrow batches never pass through.
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-        return rows.mapInArrow(batches, StructType([*(rows.schema[name] for name in keep), *new]))
+        # And it would read a name with a dot as a field.
+        plain = rows.toDF(*(f"_{i}" for i in range(len(names))))
+        return plain.mapInArrow(batches, StructType([*(rows.schema[name] for name in keep), *new]))

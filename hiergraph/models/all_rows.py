@@ -15,6 +15,7 @@ from hiergraph.blend.effects import Effects
 from hiergraph.blend.joint import Data
 from hiergraph.core.batches import with_computed
 from hiergraph.core.frames import Eager, Floats, Lazy, collected
+from hiergraph.core.lazy import narrowed
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.encoders.inputs import Code
@@ -48,7 +49,7 @@ def refitted(
     """``effects`` are those of the ``codes`` on the sample."""
     terms, response = response.named()
     needed = [name for name in model.layout.columns if name not in model.layout.optional]
-    frame, task = frame.select(*needed, **terms), TASKS[model.target.task]
+    frame, task = narrowed(frame, needed, **terms), TASKS[model.target.task]
     # No code is new to this pass, so none may be reported as that.
     tables = [replace(c, labelled=np.ones(len(c.tree), bool)) for c in model.codes]
     fits, served = [own.on_all_rows() for own in effects], list(model.terms)

@@ -12,6 +12,7 @@ from hiergraph.blend.sums import NodeSums
 from hiergraph.core.batches import with_computed
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Eager, Floats, Lazy, collected
+from hiergraph.core.lazy import narrowed
 from hiergraph.core.response import Response
 from hiergraph.core.storage import State
 from hiergraph.hierarchy.rows import EngineRows, Rows
@@ -126,7 +127,7 @@ class Netting:
         reads += [n for o in others for n in (*o.encoding.hierarchy.columns, o.encoding.column)]
         terms, named = response.named()
         terms |= {"_hiergraph_fold": folds.of_row} if folds else {}
-        frame = frame.select(*dict.fromkeys(reads), **terms)
+        frame = narrowed(frame, reads, **terms)
         first = offsets(head := collected(frame.head(1000)))
         names = np.array([f"_hiergraph_{i}" for i in range(first[..., 0].size)], object)
         names = names.reshape(first.shape[:2])
