@@ -9,6 +9,7 @@ lazy from hiergraph.forecast.forecaster import Forecaster
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
 lazy from hiergraph.hierarchy import Hierarchy
+lazy from hiergraph.hierarchy.sets import CodeSet
 lazy from hiergraph.loading import load
 lazy from hiergraph.models.estimators import BlendClassifier, BlendRegressor
 lazy from hiergraph.series.calendar import CalendarEncoder
@@ -19,6 +20,7 @@ __all__ = [
     "BlendEncoder",
     "BlendRegressor",
     "CalendarEncoder",
+    "CodeSet",
     "CorrelationEncoder",
     "EntityEmbedder",
     "Forecaster",

@@ -8,6 +8,7 @@ import numpy as np
 from hiergraph.blend import bayes
 from hiergraph.core.frames import Floats, Ints
 from hiergraph.hierarchy import Tree
+from hiergraph.hierarchy.sets import Entries
 
 
 class Effects:
@@ -26,6 +27,8 @@ class Effects:
         The effective number of parameters.
     """
 
+    entries: Entries | None = None
+
     def __init__(self, tree: Tree, node: Ints, ratios: Floats, n_fits: int) -> None:
         self.tree, self.node, self.ratios = tree, node.astype(np.intp), ratios
         self.value = np.zeros((n_fits, len(ratios), len(tree)))
@@ -42,6 +45,14 @@ class Effects:
         alone = Effects(self.tree, self.node[:0], self.ratios, 1)
         alone.value = self.value[-1:]
         return alone
+
+    def at(self, values: Floats) -> Floats:
+        """From nodes to rows, along the last axis."""
+        return values.take(self.node, axis=-1)
+
+    def effect(self) -> Floats:
+        """Shape (n_outputs, n_rows): what the code adds in the last fit, less its intercept."""
+        return self.at(self.value[-1] - self.value[-1, :, :1])
 
     def sums(self, terms: Floats) -> Floats:
         """From rows to nodes, along the last axis."""
@@ -75,11 +86,11 @@ class Effects:
         mean, self.variance, self.credibility = bayes.downward(self.tree, evidence, ratio)
         change = np.clip(share * (mean - self.value), -limit, limit)
         self.value = self.value + change
-        return change.take(self.node, axis=-1)
+        return self.at(change)
 
     def smooth(self, columns: Floats, curvature: Floats, output: int) -> Floats:
         """Shape (n_columns, n_rows): what these effects would make of each of ``columns``."""
         total, ratio = self.sums(columns * curvature), self.ratio[output]
         weight = np.broadcast_to(self.sums(curvature), total.shape)
         evidence = bayes.upward(self.tree, weight, total, ratio)
-        return bayes.downward(self.tree, evidence, ratio).mean.take(self.node, axis=-1)
+        return self.at(bayes.downward(self.tree, evidence, ratio).mean)

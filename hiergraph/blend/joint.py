@@ -13,10 +13,31 @@ import numpy as np
 
 from hiergraph.blend.boosting import Boosting
 from hiergraph.blend.effects import Effects
+from hiergraph.blend.set_effects import SetEffects
 from hiergraph.core.frames import Floats, Ints
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import Task
 from hiergraph.hierarchy import Tree
+from hiergraph.hierarchy.sets import Entries
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A code's tree, and the ``node`` of each row or, if rows have several, of each entry."""
+
+    tree: Tree
+    node: Ints
+    entries: Entries | None = None
+
+    @cached_property
+    def main(self) -> Ints:
+        """Each row's node; of several, the rarest."""
+        return self.entries.rarest(self.node) if self.entries else self.node
+
+    def take(self, rows: Ints) -> Coded:
+        """Some rows, in order, on a tree of their own."""
+        entries, kept = self.entries.take(rows) if self.entries else (None, rows)
+        return Coded(*self.tree.pruned(self.node[kept]), entries)
 
 
 @dataclass(frozen=True)
@@ -28,8 +49,7 @@ class Data:
     y, offset : ndarray of shape (n_outputs, n_rows)
         Numbers, or a flag for each class that has an output.
     weight : ndarray of shape (n_rows,)
-    codes : list of (Tree, ndarray of shape (n_rows,))
-        Each code's tree, and each row's node in it.
+    codes : list of Coded
     shift, scale : float
         ``shift + scale * margin`` is a margin for the target as it was given.
     """
@@ -38,7 +58,7 @@ class Data:
     y: Floats
     weight: Floats
     offset: Floats
-    codes: Sequence[tuple[Tree, Ints]]
+    codes: Sequence[Coded]
     shift: float = 0.0
     scale: float = 1.0
 
@@ -47,7 +67,7 @@ class Data:
         cls,
         task: Task,
         response: Response,
-        codes: Sequence[tuple[Tree, Ints]],
+        codes: Sequence[Coded],
         units: tuple[float, float] | None = None,
     ) -> Self:
         """Exposure becomes part of the offset. ``units`` is an earlier fit's shift and scale."""
@@ -114,14 +134,16 @@ class JointFit:
         # Classes step at once, and each moves the others' chances. A curved link can overshoot.
         self.share = 1.0 if len(data.y) == 1 else 0.7
         self.limit = np.inf if data.task.power == 0 else 1.0
-        for tree, node in data.codes:
-            self.add(tree, node, np.full(len(tree.levels), 0.1 / len(tree.levels)))
+        for code in data.codes:
+            self.add(code, np.full(len(code.tree.levels), 0.1 / len(code.tree.levels)))
 
-    def add(self, tree: Tree, node: Ints, ratios: Floats) -> Effects:
-        """Add effects on ``tree``, whose levels start with these variance ratios."""
-        ratios = np.tile(ratios, (len(self.data.y), 1))
-        self.terms.append(Effects(tree, node, ratios, self.n_folds + 1))
-        return self.terms[-1]
+    def add(self, code: Coded, ratios: Floats) -> None:
+        """Add effects on a tree, whose levels start with these variance ratios."""
+        start = np.tile(ratios, (len(self.data.y), 1)), self.n_folds + 1
+        if code.entries:
+            self.terms.append(SetEffects(code.tree, code.node, code.entries, *start))
+        else:
+            self.terms.append(Effects(code.tree, code.node, *start))
 
     def held_out(self, values: Floats) -> Floats:
         """Shape (n_outputs, n_rows): each row's entry in the fit that leaves it out."""

@@ -43,7 +43,7 @@ class PredictorModel:
 
     @classmethod
     def fit(cls, data: Data, X: np.ndarray, n_categories: Ints, *, trend: bool) -> Self:
-        _, node = max(data.codes, key=lambda code: len(code[0]))
+        node = max(data.codes, key=lambda code: len(code.tree)).main
         share = np.bincount(node, data.weight)[node] / data.weight.sum()
         weight = data.weight / np.maximum(share / _LARGEST_SHARE, 1)
         pooled = JointFit(replace(data, codes=[], weight=weight))
@@ -58,7 +58,7 @@ class PredictorModel:
             fit.grow(trees, _TURN)
             fit.sweep()
         # The codes' common level belongs here too, if the margins are to be chances.
-        level = fit.intercept + sum(term.value[-1, :, :1] for term in fit.terms)
+        level = fit.intercept + sum((t.at(t.value[-1]) - t.effect())[:, :1] for t in fit.terms)
         return cls(data.shift + data.scale * level, data.scale, linear, reach, trees.fitted())
 
     def predict(self, X: np.ndarray) -> Floats:
@@ -87,7 +87,7 @@ def other_codes(data: Data, folds: Folds | None) -> Iterator[Floats]:
     for term in fit.terms:
         # The intercept counts as the coarsest code's, so that the effects add up to the margin.
         level = (data.shift + data.scale * fit.intercept) * (term is terms[0])
-        yield effects - level - data.scale * term.value.take(term.node, axis=-1)
+        yield effects - level - data.scale * term.at(term.value)
 
 
 def against_rest(margin: Floats) -> Floats:

@@ -50,6 +50,8 @@ class ColumnLayout:
         if present is not None and list(present) != sources:
             trained, there = set(sources), set(present)
             sources = [n for n in sources if n in there] + [n for n in present if n not in trained]
+        # A set of codes from several columns has a name of its own.
+        sources += [name for name in suffixes if name not in sources]
         names = [
             name + suffix
             for name in sources
@@ -74,7 +76,7 @@ class ColumnLayout:
             names = given
         new = dict(zip(self.columns, names, strict=True))
         renamed = ColumnLayout(names, [new[name] for name in self.consumed], (), named=True)
-        return renamed.outputs({new[name]: own for name, own in suffixes.items()})
+        return renamed.outputs({new.get(name, name): own for name, own in suffixes.items()})
 
 
 def beside_code(column: str, suffix: str) -> str:

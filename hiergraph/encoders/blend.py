@@ -22,6 +22,7 @@ from hiergraph.encoders import fitting
 from hiergraph.serving import engines
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.fitted import Fitted
+from hiergraph.serving.sets import SetEncoding
 lazy from hiergraph.serving import sql, sql_lookup
 
 
@@ -35,7 +36,8 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
     ----------
     codes : mapping
         From each code column (a name, or a position) to its :class:`Hierarchy`, a
-        :class:`KMeansPyramid`, or None for a flat code.
+        :class:`KMeansPyramid`, or None for a flat code. A column of lists, or a :class:`CodeSet`,
+        has several codes a row.
     blend : {"bayes", "sigmoid", "m-estimate"}
         ``value = λ * mean + (1 - λ) * parent's value``. The Bayes rule learns each level's variance
         and derives λ; the others take it from a node's number of rows ``n``.
@@ -212,7 +214,8 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         order = fitted.layout.outputs(fitted.suffixes, present)
         if isinstance(frame, nw.LazyFrame):
             strict = self.handle_unknown == "error"
-            return restore(engines.join_codes(frame, fitted.encodings, order, strict))
+            encodings = fitted.single("A lazy frame", "Collect it, or transform it in batches.")
+            return restore(engines.join_codes(frame, encodings, order, strict))
         return restore(with_floats(frame, self._look_up(frame), order))
 
     def look_up(self, X: Any) -> dict[str, Floats]:
@@ -273,16 +276,18 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         came. ``value = lambda * net_mean + (1 - lambda) * parent's value + adjustment``, where
         ``net_mean`` is what those rows say of the node net of the other columns. ``adjustment`` is
         there only if the graph, the target's range or the sum over classes moves a value. A
-        multiclass target has one such row per ``class``.
+        multiclass target has one such row per ``class``. A column with several codes a row has the
+        table of :meth:`BlendClassifier.table`.
         """
-        chosen = self.encodings_.values() if column is None else [self._encoding(column)]
+        chosen = self._fitted().columns.values() if column is None else [self._encoding(column)]
         return pd.concat([encoding.table() for encoding in chosen], ignore_index=True)
 
     def to_networkx(self, column: str | None = None) -> nx.DiGraph:
         """A code column's tree, with the figures of :meth:`table` as node attributes."""
         encoding = self._encoding(column)
         table = encoding.table()
-        figures = table.groupby("node")[["count", "mean", "lambda", "value"]]
+        shown = [name for name in ("count", "mean", "lambda", "value", "effect") if name in table]
+        figures = table.groupby("node")[shown]
         by_node = figures.agg(list) if "class" in table else figures.first()
         by_node = by_node.reindex(range(len(encoding.tree)))
         return encoding.tree.to_networkx(by_node.to_dict("list"))
@@ -313,7 +318,7 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
             the code's name is ``{code}_value``.
         """
         layout, kept = self._fitted().layout, None if keep is None else as_list(keep)
-        return sql.query(self.encodings_, layout, table, dialect, lookup, kept, keep_codes)
+        return sql.query(self._for_sql(), layout, table, dialect, lookup, kept, keep_codes)
 
     def lookup_table(self) -> pd.DataFrame:
         """The rows of the table that ``to_sql(..., lookup=name)`` joins.
@@ -321,7 +326,7 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         ``code_column`` and ``code_key``, a path such as ``54 > 541``, name a row. ``value`` is the
         output for its ``code``, and ``unseen_value`` that for an unseen code below it.
         """
-        return sql_lookup.lookup_table(self.encodings_)
+        return sql_lookup.lookup_table(self._for_sql())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted encoder, atomically, for :func:`hiergraph.load`. No rows are saved."""
@@ -353,7 +358,9 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
 
     @property
     def variances_(self) -> pd.DataFrame:
-        return pd.concat([e.variance_table() for e in self.encodings_.values()], ignore_index=True)
+        return pd.concat(
+            [e.variance_table() for e in self._fitted().columns.values()], ignore_index=True
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -380,10 +387,14 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
     def _look_up(self, frame: Any) -> dict[str, Floats]:
         strict = self.handle_unknown == "error"
         values = {name: e.look_up(frame, strict=strict) for name, e in self.encodings_.items()}
+        values |= {name: own.look_up(frame, strict) for name, own in self._state.sets.items()}
         return _by_name(self._state, values)
 
-    def _encoding(self, column: str | None) -> Encoding:
-        encodings = self.encodings_
+    def _for_sql(self) -> dict[str, Encoding]:
+        return self._fitted().single("SQL", "Use transform, or hiergraph apply.")
+
+    def _encoding(self, column: str | None) -> Encoding | SetEncoding:
+        encodings = self._fitted().columns
         if column is None and len(encodings) == 1:
             (column,) = encodings
         check_choice(str(column), "column", list(encodings))
@@ -394,5 +405,5 @@ def _by_name(fitted: Fitted, values: Mapping[str, Floats]) -> dict[str, Floats]:
     return {
         name + suffix: column
         for name, columns in values.items()
-        for suffix, column in zip(fitted.encodings[name].suffixes, columns, strict=True)
+        for suffix, column in zip(fitted.columns[name].suffixes, columns, strict=True)
     }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -16,7 +16,6 @@ from hiergraph.core.checks import check_choice, check_number
 from hiergraph.core.folds import Folds, at_random, make_folds
 from hiergraph.core.frames import (
     Eager,
-    Floats,
     Ints,
     Lazy,
     as_list,
@@ -28,8 +27,9 @@ from hiergraph.core.frames import (
 )
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import ENCODER_TASKS
-from hiergraph.encoders.inputs import Code, Inputs
-from hiergraph.encoders.netting import Table, fit_netting, in_memory, on_engine
+from hiergraph.encoders.inputs import Inputs
+from hiergraph.encoders.netting import Table, fit_netting, in_memory, on_engine, with_margins
+from hiergraph.encoders.sets import fit_set
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.edges import MAX_DEPTH
 from hiergraph.hierarchy.matching import check_hierarchy
@@ -37,9 +37,11 @@ from hiergraph.hierarchy.rows import group_rows
 from hiergraph.predictors.copies import row_hashes
 from hiergraph.predictors.matrix import Matrix
 from hiergraph.predictors.screen import HARMLESS
+from hiergraph.serving.codes import Code
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.fitted import ONE_GRAPH, Fitted
 from hiergraph.serving.netting import Netting, Summed
+from hiergraph.serving.sets import SetEncoding
 
 # With fewer rows than this, finding no effect says little.
 _ROWS_TO_JUDGE = 500
@@ -59,6 +61,15 @@ class Training:
     hide: float | None
     jitter: float
     rng: np.random.Generator
+
+
+class Found(NamedTuple):
+    """The encodings of columns with one code a row and with several, and the rows' ``values``."""
+
+    encodings: dict[str, Encoding]
+    sets: dict[str, SetEncoding]
+    netting: Netting | None
+    values: dict[str, Any]
 
 
 def fit(
@@ -103,7 +114,7 @@ def fit(
         # Copies of a row share a fold, whether or not the columns that show them are netted out.
         read = predictors or inputs.predictors(params.predictors, given["y"], HARMLESS)
         shown = table if table and netted else _table(inputs, codes, read)
-        copies = row_hashes(shown.X, list(shown.codes.values()))
+        copies = row_hashes(shown.X, [code.coded.main for code in shown.codes.values()])
     folds = make_folds(frame, X, params.cv, groups, key, rng, copies) if cross else None
     jitter = params.jitter
     if jitter is None:
@@ -115,61 +126,77 @@ def fit(
     training = Training(frame, codes, settings, table, nets_codes, by_row, hide, jitter, rng)
 
     # Sum and tabulate.
-    values: dict[str, Any]
     if isinstance(folds, list):
         together = copies if groups is None else paired(eager(frame, "cv"), groups, "groups")
-        encodings, netting, values = _by_split(training, response, folds, together)
+        found = _by_split(training, response, folds, together)
     else:
-        encodings, netting, values = _by_fold(training, response, folds)
-        if folds and not inputs.is_lazy:
-            values = {name: own.at(codes[name].rows.cells(folds)) for name, own in values.items()}
-    for name, encoding in encodings.items():
+        found = _by_fold(training, response, folds)
+    for name, encoding in found.encodings.items():
         check_hierarchy(name, encoding.hierarchy, encoding.tree, encoding.sums.count[0])
+    single = {name: codes[name] for name in found.encodings}
     fitted = Fitted(
         inputs.layout,
-        encodings,
+        found.encodings,
+        found.sets,
         predictors,
         [*netted, *codes] if nets_codes else netted,
-        netting,
-        {name: code.embedder for name, code in codes.items() if code.embedder},
-        {name: code.pyramid for name, code in codes.items() if code.pyramid},
+        found.netting,
+        {name: code.embedder for name, code in single.items() if code.embedder},
+        {name: code.pyramid for name, code in single.items() if code.pyramid},
         response.unit,
     )
-    return fitted, values, folds if isinstance(folds, Folds) else None
+    return fitted, found.values, folds if isinstance(folds, Folds) else None
 
 
 def _table(inputs: Inputs, codes: Mapping[str, Code], netted: Sequence[str]) -> Table:
-    frame, rows = inputs.sample.frame, {name: code.rows for name, code in codes.items()}
+    frame = inputs.sample.frame
     if inputs.is_lazy:
-        rows = {name: group_rows(frame, name, own.hierarchy) for name, own in rows.items()}
+        codes = {n: Code(group_rows(frame, n, code.rows.hierarchy)) for n, code in codes.items()}
     matrix = Matrix.fit(frame, netted)
-    return Table(frame, rows, matrix, matrix.read(frame))
+    return Table(frame, codes, matrix, matrix.read(frame))
 
 
-def _by_fold(
-    training: Training, response: Response, folds: Folds | None
-) -> tuple[dict[str, Encoding], Netting | None, dict[str, CrossFit]]:
-    """Each code's encoding from all rows and, given folds, its values without each."""
-    encodings, crossed = {}, {}
+def _by_fold(training: Training, response: Response, folds: Folds | None) -> Found:
+    """Each code's encoding from all rows and, given folds, each row's values without its own."""
     netting, sums = _sums(training, response, folds)
-    for name, (whole, others) in sums.items():
-        rows, vectors = training.codes[name].rows, training.codes[name].vectors
-        encoding = Encoding.fit(
-            name, rows.hierarchy, rows.spellings, whole, training.settings[name], vectors
-        )
-        encodings[name], constant = encoding, None
-        if others is None:
+    found = Found({}, {}, netting, {})
+    for name, code in training.codes.items():
+        rows, settings = code.rows, training.settings[name]
+        if code.entries:
+            others = [c for c in training.codes.values() if training.nets_codes and c is not code]
+            own = (
+                with_margins(netting, training.table, response)
+                if netting and training.table
+                else response
+            )
+            found.sets[name], found.values[name] = fit_set(code, others, own, settings, folds)
             continue
-        if (hide := training.hide) is None:
-            hide = _default_hide(encoding)
-        judged = (hide or training.jitter) and whole.count.sum() >= _ROWS_TO_JUDGE
-        if judged and encoding.blender.finds_no_effect(whole):
-            # The mean of all rows is the same for each, so it tells none of them its target.
-            constant = whole.family.raw(whole.sums).mean
-        crossed[name] = CrossFit(
-            encoding.blender, others, training.rng, hide, training.jitter, constant, training.by_row
-        )
-    return encodings, netting, crossed
+        whole, out_of_fold = sums[name]
+        encoding = Encoding.fit(name, rows.hierarchy, rows.spellings, whole, settings, code.vectors)
+        found.encodings[name] = encoding
+        if out_of_fold is not None:
+            cross = _cross_fit(training, encoding, out_of_fold)
+            lazy = isinstance(training.frame, nw.LazyFrame)
+            found.values[name] = cross if lazy else cross.at(rows.cells(folds))
+    return found
+
+
+def _cross_fit(training: Training, encoding: Encoding, out_of_fold: NodeSums) -> CrossFit:
+    hide = _default_hide(encoding) if training.hide is None else training.hide
+    whole, constant = encoding.sums, None
+    judged = (hide or training.jitter) and whole.count.sum() >= _ROWS_TO_JUDGE
+    if judged and encoding.blender.finds_no_effect(whole):
+        # The mean of all rows is the same for each, so it tells none of them its target.
+        constant = whole.family.raw(whole.sums).mean
+    return CrossFit(
+        encoding.blender,
+        out_of_fold,
+        training.rng,
+        hide,
+        training.jitter,
+        constant,
+        training.by_row,
+    )
 
 
 def _default_hide(encoding: Encoding) -> float:
@@ -184,7 +211,7 @@ def _sums(
     training: Training, response: Response, folds: Folds | None
 ) -> tuple[Netting | None, dict[str, Summed]]:
     """What the sums are net of; and each code's, over all rows and over those outside each fold."""
-    codes = {name: code.rows for name, code in training.codes.items()}
+    codes = {name: code.rows for name, code in training.codes.items() if not code.entries}
     if (table := training.table) is None:
         sums = {n: NodeSums.gather(rows, response, folds) for n, rows in codes.items()}
         return None, {name: own.cross_fits(folds) for name, own in sums.items()}
@@ -198,7 +225,7 @@ def _sums(
 
 def _by_split(
     training: Training, response: Response, splits: Sequence[tuple[Ints, Ints]], together: Any
-) -> tuple[dict[str, Encoding], Netting | None, dict[str, Floats]]:
+) -> Found:
     """When training rows are not simply all the others, as in time: a fit of its own per split.
 
     The opening rows, which no split tests, are cross-fitted among themselves, with those of equal
@@ -207,7 +234,7 @@ def _by_split(
     size, values = len(response.y), {}
     weight, tested = response.weighted(np.ones(size)), np.zeros(size, bool)
 
-    def fit_on(rows: Ints, folds: Folds | None = None) -> tuple[dict[str, Encoding], Any, Any]:
+    def fit_on(rows: Ints, folds: Folds | None = None) -> Found:
         counted = response.updated(weight=weight * np.bincount(rows, minlength=size))
         return _by_fold(training, counted, folds)
 
@@ -220,16 +247,20 @@ def _by_split(
         fold = np.zeros(size, np.int64)
         own = None if together is None else together[opening]
         fold[opening] = at_random(len(opening), _OPENING_FOLDS, training.rng, own).of_row
-        encodings, _, crossed = fit_on(opening, folds := Folds(fold, _OPENING_FOLDS))
-        values = {n: cross.at(training.codes[n].rows.cells(folds)) for n, cross in crossed.items()}
-        training = replace(training, settings={n: _centred(e) for n, e in encodings.items()})
-    encodings, netting, _ = _by_fold(training, response, None)
-    values = values or {name: np.empty((len(e.suffixes), size)) for name, e in encodings.items()}
+        encodings, _, _, values = fit_on(opening, Folds(fold, _OPENING_FOLDS))
+        centred = {name: _centred(encoding) for name, encoding in encodings.items()}
+        training = replace(training, settings={**training.settings, **centred})
+    found = _by_fold(training, response, None)
+    every: dict[str, Any] = found.encodings | found.sets
+    values = values or {name: np.empty((len(e.suffixes), size)) for name, e in every.items()}
     for train, test in splits:
-        for name, past in fit_on(train)[0].items():
+        encodings, sets, *_ = fit_on(train)
+        for name, past in encodings.items():
             cross = CrossFit(past.blender, past.sums, training.rng, jitter=training.jitter)
             values[name][:, test] = cross.at(training.codes[name].rows.node[test])
-    return encodings, netting, values
+        for name, own in sets.items():
+            values[name][:, test] = own.of_training_rows(training.codes[name])[:, test]
+    return found._replace(values=values)
 
 
 def _centred(opening: Encoding) -> Settings:

@@ -14,7 +14,6 @@ from hiergraph.core.checks import PACKAGE
 from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.frames import (
     Eager,
-    Floats,
     Lazy,
     as_list,
     column_names,
@@ -25,20 +24,12 @@ from hiergraph.core.frames import (
 )
 from hiergraph.core.response import Response, read_response
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.hierarchy.rows import Rows, group_rows
+from hiergraph.hierarchy.rows import group_rows
+from hiergraph.hierarchy.sets import CodeSet, exploded, holds_lists
 from hiergraph.predictors.screen import LEAKS, Reason, choose_predictors, named_predictors
+from hiergraph.serving.codes import Code
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
-
-
-@dataclass(frozen=True)
-class Code:
-    """A code column's rows, grouped, with the fitted graph parts that it has."""
-
-    rows: Rows
-    pyramid: KMeansPyramid | None = None
-    embedder: GraphEmbedder | None = None
-    vectors: Floats | None = None
 
 
 class Sample(NamedTuple):
@@ -53,12 +44,14 @@ class Sample(NamedTuple):
 class Inputs:
     """A training frame, read. ``sources`` has each code column's hierarchy or unfitted pyramid.
 
+    ``sets`` says where the codes are, for those with several a row.
     What needs rows in memory gets a sample of ``sample_size`` from a lazy frame.
     """
 
     frame: Eager | Lazy
     layout: ColumnLayout
     sources: dict[str, Any]
+    sets: dict[str, CodeSet]
     response: Response
     roles: Sequence[str]
     sample_size: int = 100_000
@@ -73,10 +66,11 @@ class Inputs:
             raise ValueError(
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
-        sources = _code_columns(codes, columns)
+        sources, sets = _code_columns(codes, frame, columns)
         response = read_response(frame, task, **given)
         keys = tuple(name for name in keys if isinstance(name, str))
         ancestors = [name for source in sources.values() for name in getattr(source, "columns", ())]
+        ancestors += [n for name, members in sets.items() for n in members.columns if n != name]
         roles = [name for name in (*given.values(), *keys, cv) if isinstance(name, str)]
         # A key or a group names rows, so it belongs in the SQL and in later frames too.
         optional = [name for name in roles if name not in (*sources, *ancestors, *keys)]
@@ -84,6 +78,7 @@ class Inputs:
             frame,
             ColumnLayout(columns, ancestors, optional, has_names(X)),
             sources,
+            sets,
             response,
             roles,
         )
@@ -109,10 +104,13 @@ class Inputs:
         if named is not None:
             return named_predictors(self.frame, named, [*self.sources, target])
         codes = self.sources | dict.fromkeys(self.learned, Hierarchy())
-        if set(self.layout.columns) <= {*self.sources, *self.layout.consumed, *self.roles}:
+        codes = {name: source for name, source in codes.items() if name not in self.sets}
+        if set(self.layout.columns) <= (
+            taken := {*self.sources, *self.layout.consumed, *self.roles}
+        ):
             return []
         frame, response, _ = self.sample
-        choice = choose_predictors(frame, codes, response, reserved=self.roles, keep=keep)
+        choice = choose_predictors(frame, codes, response, reserved=taken, keep=keep)
         for columns, advice in (
             (choice.left_out, "It is left out; to use it, name it in predictors=."),
             (choice.suspects, "Drop it from X if it is known only after the outcome."),
@@ -129,23 +127,43 @@ class Inputs:
                 f"embedder is a GraphEmbedder or None, not a {type(embedder).__name__}. For "
                 "vectors of your own, give the column a KMeansPyramid(sizes, embedder=vectors)."
             )
-        codes, frame, weight = {}, self.frame, self.response.weight
+        codes = {}
         for name, source in self.sources.items():
-            pyramid = fitted = vectors = None
+            frame, weight = self.frame, self.response.weight
+            pyramid = fitted = vectors = entries = None
+            if members := self.sets.get(name):
+                described = predictors if embedder or name in self.learned else []
+                frame, entries = exploded(frame, name, members, described)
+                weight = None if weight is None else weight[entries.row]
             if name in self.learned:
                 pyramid = clone(source).fit(frame, name, weight, predictors=predictors)
             rows = group_rows(frame, name, source if pyramid is None else pyramid.hierarchy_)
             if embedder is not None:
                 fitted = clone(embedder)
                 vectors = fitted.fit_rows(frame, predictors, rows, weight)
-            codes[name] = Code(rows, pyramid, fitted, vectors)
+            codes[name] = Code(rows, pyramid, fitted, vectors, members, entries)
         return codes
 
 
-def _code_columns(codes: Any, columns: Sequence[str]) -> dict[str, Any]:
+def _code_columns(
+    codes: Any, frame: Eager | Lazy, columns: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, CodeSet]]:
     given = codes if isinstance(codes, Mapping) else dict.fromkeys(as_list(codes))
-    sources = {}
-    for name, source in zip(column_names(list(given), columns), given.values(), strict=True):
+    sources, sets = {}, {}
+    for key, source in given.items():
+        declared = isinstance(source, CodeSet)
+        own = column_names((declared and as_list(source.columns)) or [key], columns)
+        name = str(key) if declared and as_list(source.columns) else own[0]
+        if name in columns and name not in own:
+            raise ValueError(f"X has a column {name!r} already. Give the set another name.")
+        if declared or holds_lists(frame, name):
+            sets[name] = CodeSet(None, own, source.delimiter if declared else None)
+            source = source.hierarchy if declared else source
+            if getattr(source, "columns", ()):
+                raise ValueError(
+                    f"{name!r} has several codes a row, so a row's columns can't hold their "
+                    "ancestors. Use Hierarchy.from_table."
+                )
         sources[name] = source = Hierarchy() if source is None else source
         if isinstance(source, Hierarchy):
             require(columns, source.columns)
@@ -153,4 +171,4 @@ def _code_columns(codes: Any, columns: Sequence[str]) -> dict[str, Any]:
             raise TypeError(
                 f"Column {name!r} needs a Hierarchy, a KMeansPyramid or None, not {source!r}."
             )
-    return sources
+    return sources, sets

@@ -17,6 +17,7 @@ from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.hierarchy.rows import MAX_CELLS, Rows
 from hiergraph.predictors.matrix import Matrix
+from hiergraph.serving.codes import Code
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.netting import Netting, OtherCode, Summed
 
@@ -32,7 +33,7 @@ class Table:
     """Rows in memory, all or a sample, with the predictors to net out as ``X``."""
 
     frame: Eager
-    codes: Mapping[str, Rows]
+    codes: Mapping[str, Code]
     matrix: Matrix
     X: np.ndarray
 
@@ -48,8 +49,8 @@ def fit_netting(table: Table, response: Response, output: str, nets_codes: bool)
         return Netting(task, table.matrix, None, nets_codes)
     rows = np.arange(len(X)) if response.weight is None else np.flatnonzero(response.weight)
     rows = rows[sample_rows(len(rows), _SAMPLE)]
-    sample = _winsorised(response.take(rows))
-    nodes = [code.tree.pruned(code.node[rows]) for code in table.codes.values()]
+    sample = winsorised(response.take(rows))
+    nodes = [code.coded.take(rows) for code in table.codes.values()]
 
     def fit(task: str) -> PredictorModel:
         # The next model adds, so it could not put back what a trend took as a factor.
@@ -57,11 +58,16 @@ def fit_netting(table: Table, response: Response, output: str, nets_codes: bool)
         return PredictorModel.fit(data, X[rows], table.matrix.n_categories, trend=trend)
 
     model = fit(task)
-    if task == "regression" and output == "value" and response.extent[0] >= 0:
+    has_sets = any(code.entries for code in nodes)
+    if task == "regression" and output == "value" and response.extent[0] >= 0 and not has_sets:
         (margin,) = model.predict(X[rows])
-        if _multiplies(sample, margin, [node for _, node in nodes]):
+        if _multiplies(sample, margin, [code.node for code in nodes]):
             model = fit(task := "count")
     return Netting(task, table.matrix, model, nets_codes)
+
+
+def with_margins(netting: Netting, table: Table, response: Response) -> Response:
+    return response.updated(offsets=netting.model.predict(table.X)) if netting.model else response
 
 
 def in_memory(
@@ -69,15 +75,14 @@ def in_memory(
 ) -> dict[str, Summed]:
     """Each code's net sums: of all rows, and out of fold."""
     n_fits = folds.size + 1 if folds else 1
-    for rows in table.codes.values():
-        rows.check_room(n_fits, len(response.target.suffixes))
-    if netting.model:
-        response = response.updated(offsets=netting.model.predict(table.X))
+    for code in table.codes.values():
+        code.rows.check_room(n_fits, len(response.target.suffixes))
+    response = with_margins(netting, table, response)
     given = np.array(0.0 if response.offsets is None else response.offsets)
     margins: Iterable[Floats] = [given[None]] * len(table.codes)
     if netting.codes:
-        nodes = [(rows.tree, rows.node) for rows in table.codes.values()]
-        data = Data.of(TASKS[netting.task], _winsorised(response), nodes)
+        nodes = [code.coded for code in table.codes.values()]
+        data = Data.of(TASKS[netting.task], winsorised(response), nodes)
         if data.y.size * n_fits > MAX_CELLS:
             raise ValueError(
                 f"Netting codes out of one another takes rows × classes × folds, and the limit is "
@@ -85,10 +90,12 @@ def in_memory(
             )
         margins = (given + others for others in other_codes(data, folds))
     sums = {}
-    for (name, rows), margin in zip(table.codes.items(), margins, strict=True):
+    for (name, code), margin in zip(table.codes.items(), margins, strict=True):
+        if code.entries:
+            continue
         offsets = [against_rest(own) for own in margin]
         own = response.updated(offsets=offsets[-1]) if netting.codes else response
-        sums[name] = netting.gather(rows, own, offsets, folds)
+        sums[name] = netting.gather(code.rows, own, offsets, folds)
     return sums
 
 
@@ -112,8 +119,8 @@ def on_engine(
     if netting.codes:
         own = folds and Folds(sample.frame.select(f=folds.of_row)["f"].to_numpy(), folds.size)
         for name, summed in in_memory(netting, sample, response.on(sample.frame), own).items():
-            learn(sample.codes[name], *summed)
-    for name in sorted(codes, key=lambda name: len(sample.codes[name].tree)):
+            learn(sample.codes[name].rows, *summed)
+    for name in sorted(codes, key=lambda name: len(sample.codes[name].rows.tree)):
         rest = [other for column, other in others.items() if column != name]
         sums[name] = netting.sums(frame, codes[name], response, rest, folds)
         if netting.codes:
@@ -133,7 +140,7 @@ def _multiplies(amounts: Response, margin: Floats, codes: Sequence[Ints]) -> boo
     return bool(skewed or max(below) > _MOST_NEGATIVE)
 
 
-def _winsorised(rows: Response) -> Response:
+def winsorised(rows: Response) -> Response:
     """Cut far beyond the outer hundredths, so that a wild row can't bend the model."""
     if rows.target.classes:
         return rows

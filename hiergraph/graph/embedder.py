@@ -35,6 +35,7 @@ from hiergraph.graph.features import Flagged, Ranked, fit_scalers
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.codes import code_frame
 from hiergraph.hierarchy.rows import Rows, Term, group_rows
+from hiergraph.hierarchy.sets import CodeSet, exploded, holds_lists
 from hiergraph.hierarchy.text import Spelling, strings
 from hiergraph.predictors.screen import HARMLESS, choose_predictors, named_predictors
 lazy from hiergraph.graph.infomax import bipartite_graph, train
@@ -100,14 +101,10 @@ class GraphEmbedder(BaseEstimator):
         frame, rows, weight = _grouped(features, codes, sample_weight)
         if predictors is None:
             roles = [name for name in (codes, sample_weight) if isinstance(name, str)]
-            code = codes if isinstance(codes, str) else "(code)"
-            coded = (
-                frame
-                if code is codes
-                else with_features(eager(frame, "fit"), [code], rows.node[None])
-            )
-            if isinstance(coded, nw.LazyFrame):
-                coded, _ = sampled(coded, 20_000)
+            if isinstance(frame, nw.LazyFrame):
+                coded, code = sampled(frame, 20_000)[0], codes
+            else:
+                coded = with_features(frame, [code := "(code)"], rows.node[None])
             choice = choose_predictors(
                 coded, {code: Hierarchy()}, None, reserved=roles, keep=HARMLESS
             )
@@ -260,8 +257,24 @@ def _grouped(
             weight = numbers(given, "sample_weight", nonnegative=True)
     if isinstance(codes, str):
         require(names_of(frame), [codes])
-        return frame, group_rows(frame, codes, Hierarchy(), known), weight
-    assert isinstance(frame, nw.DataFrame)
+        coded, name = frame, codes
+    else:
+        assert isinstance(frame, nw.DataFrame)
+        coded, name = wrap(code_frame(_one_a_row(frame, codes)))[0], "code"
+    if holds_lists(coded, name):
+        # A row has an edge to each of its codes.
+        coded, entries = exploded(coded, name, CodeSet(columns=[name]))
+        real = np.delete(np.arange(len(coded)), entries.starts)
+        coded, row = coded[real], entries.row[real]
+        frame, weight = eager(frame, "A list")[row], None if weight is None else weight[row]
+    return frame, group_rows(coded, name, Hierarchy(), known), weight
+
+
+def _one_a_row(frame: Eager, codes: Any) -> Any:
+    if isinstance(codes, list) and any(
+        isinstance(cell, list | set | tuple) for cell in codes[:1000]
+    ):
+        codes = pd.Series(codes, dtype=object).to_numpy()
     if isinstance(codes, pd.Series | pd.DataFrame) or np.shape(codes) != (len(frame),):
         codes = paired(frame, codes, "codes")
-    return frame, group_rows(wrap(code_frame(codes))[0], "code", Hierarchy(), known), weight
+    return codes

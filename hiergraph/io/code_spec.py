@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hiergraph.core.names import match_column
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.sets import CodeSet
 from hiergraph.io.reading import TableFile
 
 _SETTINGS = {
@@ -31,29 +32,49 @@ class CodeSpec:
     hierarchy : Hierarchy or None
     ancestors : tuple of str
         The table's columns that hold the code's ancestors, if the hierarchy reads any.
+    members : CodeSet or None
+        Where the codes are, if a row has several.
     """
 
     column: str
     hierarchy: Hierarchy | None
     ancestors: tuple[str, ...] = ()
+    members: CodeSet | None = None
 
     @property
     def columns(self) -> list[str]:
         """The columns to read as text."""
-        return [*self.ancestors, self.column]
+        return [*self.ancestors, *(self.members.columns if self.members else [self.column])]
+
+    @property
+    def source(self) -> Hierarchy | CodeSet | None:
+        """Its entry in an estimator's ``codes``."""
+        return replace(self.members, hierarchy=self.hierarchy) if self.members else self.hierarchy
 
     @staticmethod
     def column_in(text: str) -> str:
-        """The name that ``COLUMN[:spec]`` starts with."""
-        return _KEYWORD.split(text)[0]
+        """A column that ``COLUMN[:spec]`` names."""
+        name, *parts = _KEYWORD.split(text)
+        return _several(parts).get("across", name).split(",")[0] if parts else name
 
     @classmethod
-    def parse(cls, text: str, columns: Iterable[str]) -> CodeSpec:
-        """Read ``COLUMN[:spec]``, matching the names in it to ``columns``."""
+    def parse(cls, text: str, columns: Iterable[str], *, several: bool = False) -> CodeSpec:
+        """Read ``COLUMN[:spec]``, matching the names in it to ``columns``.
+
+        With ``several``, a row may have several codes.
+        """
         columns = list(columns)
         name, *parts = [text] if text in columns else _KEYWORD.split(text)
         if not parts and ":" in name and name not in columns:
             raise ValueError(f"Can't tell the hierarchy in {text!r}. After the colon put {_FORMS}.")
+        if where := _several(parts):
+            if not several:
+                raise ValueError(f"This command takes one code a row, and {text!r} gives several.")
+            across = [match_column(n, columns) for n in where.get("across", "").split(",") if n]
+            column = name if across else match_column(name, columns)
+            rest = [part for part in parts if not _several([part])]
+            single = cls.parse(":".join([column, *rest]), [*columns, column])
+            return replace(single, members=CodeSet(None, across or [column], where.get("split")))
         column = match_column(name, columns)
         (kind, value), *rest = [part.partition("=")[::2] for part in parts or ["flat"]]
         kind, settings = kind.lower(), dict(rest)
@@ -75,6 +96,12 @@ class CodeSpec:
             case "table":
                 return cls(column, _table(value, **settings))
         return cls(column, None)
+
+
+def _several(parts: Iterable[str]) -> dict[str, str]:
+    """The settings that give a row several codes."""
+    settings = (part.partition("=") for part in parts)
+    return {key.lower(): value for key, _, value in settings if key.lower() in ("across", "split")}
 
 
 def _prefixes(text: str, lengths: str, width: str | None = None, ignore: str = "") -> Hierarchy:

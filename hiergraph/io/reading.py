@@ -112,6 +112,9 @@ class TableFile:
         """The file's spelling of ``name``, which may differ by case and outer spaces."""
         return match_column(name, self.columns)
 
+    def holds_lists(self, name: str) -> bool:
+        return self._types[self.column(name)] in ("list", "array")
+
     def refuse_nested(self, names: Iterable[str]) -> None:
         """Raise if one of these columns holds lists or records, as Parquet's may."""
         for name in map(self.column, names):
@@ -253,7 +256,7 @@ class TableFile:
         return select(rows, own | keys) if keys else rows
 
     def _conversions(self, rows: pa.Table, text: Iterable[str]) -> dict[str, str]:
-        codes = {self.column(name) for name in text}
+        codes = {self.column(name) for name in text if not self.holds_lists(name)}
         sample = self.connection.from_arrow(rows)
         types = dict(zip(sample.columns, map(str, sample.types), strict=True))
         texts = [name for name, kind in types.items() if kind == "VARCHAR" or name in codes]

@@ -64,6 +64,9 @@ def write_encoded(
         for output in encoder.output_columns_.get(code := codes.get(column, ""), []):
             name = beside_code(code, output.removeprefix(code)) if keep_codes else output
             order.append((name, output))
+    # A set of codes from several columns has a name of its own.
+    for code in sorted(encoder.output_columns_.keys() - codes.values()):
+        order += [(output, output) for output in encoder.output_columns_[code]]
     check_distinct([name for name, _ in order])
 
     def encoded(batch: pa.Table, start: int) -> pa.Table:

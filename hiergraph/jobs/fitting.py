@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from hiergraph.core.target import check_labels
 from hiergraph.core.tasks import ENCODER_TASKS, TASKS
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.hierarchy import Hierarchy
+from hiergraph.hierarchy.sets import CodeSet
 from hiergraph.io.cells import identifier, literal, trimmed
 from hiergraph.io.code_spec import CodeSpec
 from hiergraph.io.reading import TableFile
@@ -60,7 +61,10 @@ class TrainingFile:
         """Find the columns, whose names may differ from the file's by case, and check them."""
         having = [*map(CodeSpec.column_in, codes), roles["y"]]
         source = TableFile(file, having=having, **file_options)
-        specs = [CodeSpec.parse(code, source.columns) for code in codes]
+        specs = [CodeSpec.parse(code, source.columns, several=True) for code in codes]
+        for i, spec in enumerate(specs):
+            if not spec.members and source.holds_lists(spec.column):
+                specs[i] = replace(spec, members=CodeSet(None, [spec.column]))
         found = {role: source.column(name) for role, name in roles.items()}
         source.refuse_nested([*found.values(), *(predictors or ())])
         with source.plain_errors():
@@ -68,8 +72,8 @@ class TrainingFile:
         return cls(source, specs, found, predictors, exclude)
 
     @property
-    def codes(self) -> dict[str, Hierarchy | None]:
-        return {spec.column: spec.hierarchy for spec in self.specs}
+    def codes(self) -> dict[str, Any]:
+        return {spec.column: spec.source for spec in self.specs}
 
     @property
     def texts(self) -> list[str]:
@@ -91,9 +95,9 @@ class TrainingFile:
         frame = nw.from_native(table.dropna(subset=self.roles["y"]))
         choice = choose_predictors(
             frame,
-            {name: hierarchy or Hierarchy() for name, hierarchy in self.codes.items()},
+            {s.column: s.hierarchy or Hierarchy() for s in self.specs if not s.members},
             read_response(frame, task, self.roles["y"]),
-            reserved=list(self.roles.values()),
+            reserved=[*self.roles.values(), *self.texts],
             named=self.predictors,
             exclude=self.exclude,
             keep=keep,
@@ -107,8 +111,11 @@ class TrainingFile:
         check_labels(np.asarray(classes), f"The target {self.roles['y']!r}", written=True)
 
     def read(self) -> pd.DataFrame | None:
-        """The table, unless it is so long that it is better streamed."""
-        large = self.source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
+        """The table, unless it is so long that it is better streamed. Sets of codes can't be."""
+        large = (
+            not any(spec.members for spec in self.specs)
+            and self.source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
+        )
         return None if large else self.source.read(self.texts)
 
     def notes(self, choice: Choice | None, n_unlabelled: int) -> list[str]:

@@ -67,7 +67,7 @@ def _inputs(model: BlendModel, source: TableFile) -> dict[str, str]:
     """SQL for each column that the model reads, under its name and type in training."""
     columns, given = model.matrix_.columns, [name for name in model.given_.values() if name]
     own = {name: source.column(name) for name in (*model.code_columns_, *model.predictors_, *given)}
-    source.refuse_nested(own.values())
+    source.refuse_nested(column for name, column in own.items() if name not in model.code_columns_)
     codes = [own[name] for name in model.code_columns_]
     labels = {own[c.name]: c.categories for c in columns if c.categories is not None}
     dates = [own[column.name] for column in columns if column.unit != 1]

@@ -18,11 +18,10 @@ from hiergraph.core.frames import Eager, Floats, Lazy, collected
 from hiergraph.core.lazy import narrowed
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
-from hiergraph.encoders.inputs import Code
 from hiergraph.hierarchy.rows import EngineRows, group_rows
-from hiergraph.models.codes import node_figures, row_figures
 from hiergraph.models.fitted import FittedModel
-from hiergraph.models.terms import Term
+from hiergraph.serving.codes import Code, node_figures, row_figures
+from hiergraph.serving.terms import Term
 
 _SWEEPS = 2
 

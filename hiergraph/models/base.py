@@ -95,7 +95,7 @@ class BlendModel(BaseEstimator):
     def from_state(cls, state: storage.State) -> Self:
         """The model that :meth:`save` described."""
         fitted = FittedModel.from_state(state["model"])
-        codes = {c.column: clone(c.pyramid) if c.pyramid else c.hierarchy for c in fitted.codes}
+        codes = {code.column: code.argument for code in fitted.codes}
         embedder = next((clone(code.embedder) for code in fitted.codes if code.embedder), None)
         return cls(codes=codes, embedder=embedder, **state["params"])._adopt(fitted)
 
@@ -121,7 +121,7 @@ class BlendModel(BaseEstimator):
         """Take on a finished fit, so that a failed one leaves the model as it was."""
         self._state, self.task_, self.files_ = fitted, fitted.target.task, list(fitted.files)
         self.predictors_ = [column.name for column in fitted.matrix.columns]
-        self.code_columns_ = [n for c in fitted.codes for n in (*c.hierarchy.columns, c.column)]
+        self.code_columns_ = [name for code in fitted.codes for name in code.columns]
         self.matrix_, self.given_ = fitted.matrix, fitted.given
         self.interactions_ = list(dict.fromkeys(fitted.interaction_names))
         fitted.layout.record(self)

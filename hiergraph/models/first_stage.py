@@ -8,7 +8,7 @@ import numpy as np
 
 from hiergraph.blend.boosting import Boosting, FoldTrees
 from hiergraph.blend.interactions import Cross, Halving, Search
-from hiergraph.blend.joint import Data, JointFit
+from hiergraph.blend.joint import Coded, Data, JointFit
 from hiergraph.core.folds import at_random, from_hash
 from hiergraph.core.frames import Ints, sample_rows
 
@@ -41,9 +41,9 @@ class Interaction:
 def codes_held_whole(data: Data, rng: np.random.Generator) -> list[Any]:
     """For each code, which of its nodes go whole into one fold, so that the fits meet new codes."""
     return [
-        (rng.random(len(tree)) < _HELD_WHOLE / len(data.codes))
-        & (np.bincount(node, minlength=len(tree)) < _LARGEST_HELD * len(node))
-        for tree, node in data.codes
+        (rng.random(len(code.tree)) < _HELD_WHOLE / len(data.codes))
+        & (np.bincount(code.node, minlength=len(code.tree)) < _LARGEST_HELD * len(data.weight))
+        for code in data.codes
     ]
 
 
@@ -61,8 +61,8 @@ def deal(
     else:
         folds = from_hash(hashes, n_folds, rng)
     fold = folds.of_row.astype(np.intp)
-    for (tree, node), held in zip(data.codes, whole, strict=True):
-        fold = np.where(held[node], rng.integers(n_folds, size=len(tree))[node], fold)
+    for code, held in zip(data.codes, whole, strict=True):
+        fold = np.where(held[code.main], rng.integers(n_folds, size=len(held))[code.main], fold)
     if np.count_nonzero(np.bincount(fold, data.weight)) < 2:
         raise ValueError(
             "A model is fitted on some rows and checked on others, and all weight is in one sample "
@@ -87,15 +87,17 @@ def fit_trees(
         np.argsort(-trees.importance(), kind="stable")[:_MOST_PARTNERS] if trees else []
     )
     partners: list[Any] = [Halving.fit(X, int(j), categorical[j]) for j in strongest]
-    codes = [tree.ancestry[:, node].astype(np.int32) for tree, node in data.codes]
+    codes = [code.tree.ancestry[:, code.main].astype(np.int32) for code in data.codes]
     factors = [*(partner.factor(X) for partner in partners), *codes]
     n_predictors, partners = len(partners), [*partners, *range(len(codes))]
+    sets = [position for position, code in enumerate(data.codes) if code.entries]
     search = Search(
         {
             (code, level, other): (codes[code][level], factors[other])
             for code in range(len(codes))
             for level in range(len(codes[code]))
             for other in [*range(n_predictors), *range(n_predictors + code + 1, len(partners))]
+            if code not in sets and other - n_predictors not in sets
         },
         tested,
     )
@@ -117,7 +119,9 @@ def fit_trees(
                 factor = twin.factor(X) if other < n_predictors else factors[other]
                 cross, tree, node = Cross.build(codes[code][level], factor)
                 # The top level is the code's own, which has its effect already.
-                fit.add(tree, node, np.append(0, np.full(len(factor), 0.03 / (len(factor) + 1))))
+                fit.add(
+                    Coded(tree, node), np.append(0, np.full(len(factor), 0.03 / (len(factor) + 1)))
+                )
                 interactions.append(Interaction(code, level, twin, cross))
             fit.sweep(fit.terms[-len(twins) :], times=2)
             tick()

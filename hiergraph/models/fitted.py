@@ -15,13 +15,14 @@ from hiergraph.core.frames import Eager, Floats, Ints, Lazy
 from hiergraph.core.storage import State
 from hiergraph.core.target import Target
 from hiergraph.core.tasks import TASKS
+from hiergraph.hierarchy.sets import Entries
 from hiergraph.models import second_stage
-from hiergraph.models.codes import ModelCode
 from hiergraph.models.first_stage import Interaction
 from hiergraph.models.intervals import Intervals
 from hiergraph.models.second_stage import SecondStage
-from hiergraph.models.terms import Reading, Term
 from hiergraph.predictors.matrix import Matrix
+from hiergraph.serving.codes import FittedCode, variance_rows
+from hiergraph.serving.terms import Reading, Term
 
 _BATCH = 100_000
 
@@ -30,7 +31,7 @@ class Scored(NamedTuple):
     """Rows as the model sees them. Margins have shape (n_outputs, n_rows), in the fit's units."""
 
     predictors: Floats
-    cells: list[Ints]
+    cells: list[tuple[Ints, Entries | None]]
     readings: list[Reading]
     new: Any
     corrections: dict[str, Floats]
@@ -70,7 +71,7 @@ class FittedModel:
     target: Target
     matrix: Matrix
     base: FoldTrees | Linear | None
-    codes: Sequence[ModelCode]
+    codes: Sequence[FittedCode]
     interactions: Sequence[Interaction]
     terms: Sequence[Term]
     averaging: float
@@ -96,9 +97,11 @@ class FittedModel:
         X = self.matrix.read(frame)
         part = self.base.predict(X) if self.base else np.zeros((len(self.intercept), len(X)))
         located = [code.locate(frame) for code in self.codes]
-        cells = [cell for cell, _ in located]
-        factors = [code.factor[:, cell] for code, cell in zip(self.codes, cells, strict=True)]
-        located += [(interaction.locate(factors, X), None) for interaction in self.interactions]
+        cells = [(cell, entries) for cell, _, entries in located]
+        factors = [code.factor[:, cell] for code, (cell, _) in zip(self.codes, cells, strict=True)]
+        located += [
+            (interaction.locate(factors, X), None, None) for interaction in self.interactions
+        ]
         readings = [term.read(0, *at) for term, at in zip(self.terms, located, strict=True)]
         new = np.reshape([own.n_rows == 0 for own in readings[: len(cells)]], (len(cells), len(X)))
         scored = Scored(part, cells, readings, new, {})
@@ -114,11 +117,19 @@ class FittedModel:
         """The margin by name, each of shape (n_outputs, n_rows), without exposure and offset."""
         scored, parts = self.score(frame, offset), dict[str, Any]()
         roots = [term.value[0, :, :1] for term in self.terms]
-        for code, term, cell, reading in zip(
+        baseline = self.intercept + sum(roots) + np.zeros_like(scored.predictors)
+        for code, term, (cell, entries), reading in zip(
             self.codes, self.terms, scored.cells, scored.readings, strict=False
         ):
             nodes = code.tree.ancestry[:, cell % len(code.tree)].clip(0)
             steps = np.diff(term.value[0][:, np.insert(nodes, 0, 0, axis=0)], axis=1)
+            if entries:
+                # The blank entry holds the intercept, and the root is what any code adds.
+                blank = steps[:, 0, entries.starts]
+                steps[..., entries.starts] = 0
+                steps, root = entries.by_row(steps), term.value[0, :, :1]
+                parts[f"{code.column}: number of codes"] = root * (np.bincount(entries.row) - 1)
+                baseline = baseline + blank
             names = [f"{code.column}: {level}" for level in code.level_names]
             parts |= zip(
                 names if names[1:] else [f"{code.column}: effect"],
@@ -133,7 +144,6 @@ class FittedModel:
         ):
             parts[name] = parts.get(name, 0) + reading.part - root
         parts |= scored.corrections
-        baseline = self.intercept + sum(roots) + np.zeros_like(scored.predictors)
         parts = {"(baseline)": baseline, "(predictors)": scored.predictors, **parts}
         return {
             name: self.scale * part + self.shift * (name == "(baseline)")
@@ -158,13 +168,11 @@ class FittedModel:
         return names
 
     def variance_table(self) -> pd.DataFrame:
-        noise, rows = self.noise * self.scale**2, list[tuple[Any, ...]]()
-        for code, by_class in zip(self.codes, self.ratios, strict=True):
-            for label, ratios in zip(self.target.classes or [None], by_class, strict=True):
-                levels = zip(code.level_names, ratios * noise, strict=True)
-                rows += [(code.column, label, *level) for level in levels]
+        noise, rows = self.noise * self.scale**2, []
+        for code, ratios in zip(self.codes, self.ratios, strict=True):
+            rows += variance_rows(code, self.target, ratios * noise)
         if self.target.task == "regression":
-            rows.append((None, None, "rows", noise))
+            rows.append([None, None, "rows", noise])
         return pd.DataFrame(rows, columns=["column", "class", "level", "variance"])
 
     def observed(self, frame: Eager | Lazy) -> Self:
@@ -189,7 +197,7 @@ class FittedModel:
             "matrix": Matrix.from_state(state["matrix"]),
             "intervals": state["intervals"] and Intervals(**state["intervals"]),
             "base": base and (FoldTrees(**base) if "model" in base else Linear(**base)),
-            "codes": list(map(ModelCode.from_state, state["codes"])),
+            "codes": list(map(FittedCode.from_state, state["codes"])),
             "interactions": list(map(_interaction, state["interactions"])),
             "terms": [Term(**term) for term in state["terms"]],
             "second": second and SecondStage(FoldTrees(**second["trees"]), second["shares"]),

@@ -16,18 +16,18 @@ from hiergraph.core.checks import PACKAGE
 from hiergraph.core.frames import Eager, examples, generator, paired
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
-from hiergraph.encoders.inputs import Code, Inputs
+from hiergraph.encoders.inputs import Inputs
 from hiergraph.hierarchy.matching import check_hierarchy
 from hiergraph.hierarchy.rows import MAX_CELLS
 from hiergraph.models import all_rows, first_stage, second_stage
-from hiergraph.models.codes import ModelCode
 from hiergraph.models.fitted import FittedModel, Scored
 from hiergraph.models.intervals import Intervals
 from hiergraph.models.second_stage import SecondStage
-from hiergraph.models.terms import Term, summaries
 from hiergraph.predictors.copies import row_hashes
 from hiergraph.predictors.matrix import Matrix
 from hiergraph.predictors.screen import KEPT_BY_MODELS
+from hiergraph.serving.codes import Code, FittedCode
+from hiergraph.serving.terms import Term, summaries
 
 # Of a lazy frame, the trees get this many rows; fewer with many classes.
 SAMPLE_ROWS = 500_000
@@ -61,13 +61,12 @@ def fit(
         check_hierarchy(rows.column, rows.hierarchy, rows.tree, rows.sum([None])[0, 0])
     matrix, rng = Matrix.fit(frame, predictors), generator(params.random_state)
     X, categorical = matrix.read(frame), matrix.n_categories > 0
-    nodes = [(code.rows.tree, code.rows.node) for code in codes]
-    data = Data.of(TASKS[response.target.task], _tamed(response), nodes)
+    data = Data.of(TASKS[response.target.task], _tamed(response), [code.coded for code in codes])
 
     # Deal the rows into folds. Rows of a group, and copies of a row, must stay together.
     whole, hashes = first_stage.codes_held_whole(data, rng), None
     if groups is None:
-        hashes = row_hashes(X, [code.rows for code in codes])
+        hashes = row_hashes(X, [code.main for code in data.codes])
     else:
         groups, whole = paired(frame, groups, "groups"), [np.zeros_like(held) for held in whole]
     deal = partial(first_stage.deal, data, whole, hashes, groups, rng)
@@ -79,14 +78,14 @@ def fit(
     if params.base == "linear":
         base = Linear.fit(joint, X, matrix.n_categories, tick=partial(tick, "Fitting the GLM"))
     else:
-        hidden = (held[node] for held, (_, node) in zip(whole, nodes, strict=True))
+        hidden = (held[code.main] for held, code in zip(whole, data.codes, strict=True))
         tested = np.flatnonzero(sum(hidden, 0 * data.weight) == 0)
         base, interactions = first_stage.fit_trees(
             joint, X, categorical, tested, seed, partial(tick, "Trees and effects")
         )
     terms, held_out = _held_out(joint, codes, whole, rng)
     effects, noise = joint.terms[: len(codes)], joint.noise
-    tables = [ModelCode.of(c, joint, own, response) for c, own in zip(codes, effects, strict=True)]
+    tables = [FittedCode.of(c, joint, own, response) for c, own in zip(codes, effects, strict=True)]
     del joint
 
     # The second stage, from the held-out margins.
@@ -157,13 +156,13 @@ def _held_out(
             # Some new codes will come without having been observed.
             unobserved = held & (rng.random(len(held)) < _UNOBSERVED)
             vectors = np.where(unobserved, np.nan, vectors)[:, effects.node]
-        readings.append(terms[-1].read(joint.fold, effects.node, vectors))
+        readings.append(terms[-1].read(joint.fold, effects.node, vectors, code.entries))
     for effects in joint.terms[len(codes) :]:
         terms.append(Term.of_interaction(effects, *summaries(joint, effects)))
         readings.append(terms[-1].read(joint.fold, effects.node))
     shape = len(codes), len(joint.fold)
     new = np.reshape([reading.n_rows == 0 for reading in readings[: len(codes)]], shape)
-    cells = [code.rows.node for code in codes]
+    cells = [(code.rows.node, code.entries) for code in codes]
     served = [term.on_all_rows() for term in terms]
     return served, Scored(joint.held_out(joint.predictors_part), cells, readings, new, {})
 

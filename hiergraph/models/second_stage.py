@@ -9,7 +9,7 @@ import numpy as np
 from hiergraph.blend.boosting import Boosting, FoldTrees
 from hiergraph.blend.joint import Data
 from hiergraph.core.frames import Floats, Ints
-from hiergraph.models.terms import Reading
+from hiergraph.serving.terms import Reading
 
 N_FOLDS = 3
 _TREES = {"max_depth": 5, "eta": 0.08, "min_child_weight": 40, "reg_lambda": 20, "max_bin": 64}
@@ -78,8 +78,8 @@ class SecondStage:
             data.weight * part.sum(axis=0) for part in (slope * best, curvature * best**2)
         )
         shares = [
-            _share(node[own], gain[own], cost[own])
-            for (_, node), own in zip(data.codes, new, strict=True)
+            _share(code.main[own], gain[own], cost[own])
+            for code, own in zip(data.codes, new, strict=True)
         ]
         stage = cls(fitted, np.array(shares))
         return stage, best * stage.share(new)

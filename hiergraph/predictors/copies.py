@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.core.frames import Ints, sample_rows
-from hiergraph.hierarchy.rows import Rows
 
 _SAMPLE = 20_000
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def row_hashes(X: np.ndarray, codes: Sequence[Rows]) -> Any:
+def row_hashes(X: np.ndarray, codes: Sequence[Ints]) -> Any:
     """A hash of each row's predictors and codes; None if equal rows need not be copies.
 
     The predictors must tell rows apart, also within a code. Otherwise most rows of a code would
@@ -22,13 +21,13 @@ def row_hashes(X: np.ndarray, codes: Sequence[Rows]) -> Any:
     if not X.shape[1]:
         return None
     rows = sample_rows(len(X), _SAMPLE)
-    sample, nodes = X[rows], [code.node[rows] for code in codes]
+    sample, nodes = X[rows], [node[rows] for node in codes]
     alike = _hashed(sample, [])
     if _equal_pairs(alike) > len(sample) ** 2 / 100:
         return None
     if any(_equal_pairs(_hashed(sample, [node])) > 0.35 * _equal_pairs(node) for node in nodes):
         return None
-    return _hashed(X, [code.node for code in codes])
+    return _hashed(X, codes)
 
 
 def _hashed(X: np.ndarray, nodes: Sequence[Ints]) -> Any:

@@ -17,6 +17,7 @@ from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.netting import Netting, OtherCode
+from hiergraph.serving.sets import SetEncoding
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
 
@@ -32,6 +33,8 @@ class Fitted:
 
     Attributes
     ----------
+    sets : dict
+        The columns with several codes a row, which hold their own graph parts.
     netted : list of str
         The columns that were netted out.
     netting : Netting or None
@@ -44,6 +47,7 @@ class Fitted:
 
     layout: ColumnLayout
     encodings: dict[str, Encoding]
+    sets: dict[str, SetEncoding]
     predictors: Sequence[str]
     netted: Sequence[str]
     netting: Netting | None
@@ -54,20 +58,35 @@ class Fitted:
 
     @property
     def target(self) -> Target:
-        return next(iter(self.encodings.values())).sums.target
+        targets = [e.sums.target for e in self.encodings.values()]
+        return [*targets, *(own.target for own in self.sets.values())][0]
+
+    @property
+    def columns(self) -> dict[str, Encoding | SetEncoding]:
+        return {**self.encodings, **self.sets}
 
     @property
     def suffixes(self) -> dict[str, Sequence[str]]:
-        return {name: encoding.suffixes for name, encoding in self.encodings.items()}
+        return {name: encoding.suffixes for name, encoding in self.columns.items()}
 
     @property
     def code_columns(self) -> list[str]:
         """The columns of codes and of their ancestors."""
-        return [n for name, e in self.encodings.items() for n in (*e.hierarchy.columns, name)]
+        single = [n for name, e in self.encodings.items() for n in (*e.hierarchy.columns, name)]
+        return single + [name for own in self.sets.values() for name in own.code.columns]
+
+    def single(self, job: str, remedy: str) -> dict[str, Encoding]:
+        """The encodings, for a ``job`` that takes only one code a row."""
+        if self.sets:
+            raise ValueError(
+                f"{job} takes one code a row, and {examples(self.sets)} has several. {remedy}"
+            )
+        return self.encodings
 
     def observed(self, frame: Eager | Lazy) -> Self:
         """With the codes that have no labelled rows described by those of ``frame``."""
         new = self._placed(frame, final=False)
+        new = replace(new, sets={name: own.observed(frame) for name, own in self.sets.items()})
         for name, embedder in self.embedders.items():
             old = new.encodings[name]
             rows = group_rows(frame, name, old.hierarchy, old.spellings)
@@ -77,6 +96,7 @@ class Fitted:
 
     def added(self, frame: Eager | Lazy, given: Mapping[str, Any], task: str) -> Self:
         """With more rows, whose target is in ``given``. ``task`` is the encoder's argument."""
+        self.single("partial_fit", "Call fit on all rows.")
         netting, new = self.netting, self._placed(frame, final=True)
         if self.netted:
             task = self.target.task
@@ -97,6 +117,8 @@ class Fitted:
 
     def merged(self, other: Fitted, task: str) -> Self:
         """With the rows that ``other`` was fitted on."""
+        for side in (self, other):
+            side.single("merge", "Call fit on all rows.")
         if netted := self.netted or other.netted:
             raise ValueError(
                 f"Each encoder has netted out {examples(netted)} by a model of its own, so their "
@@ -122,8 +144,12 @@ class Fitted:
     def graph_arguments(self) -> dict[str, Any]:
         """The estimator's ``codes`` and ``embedder``."""
         codes = {name: encoding.hierarchy for name, encoding in self.encodings.items()}
-        embedder = clone(next(iter(self.embedders.values()))) if self.embedders else None
-        return {"codes": codes | clone(self.pyramids), "embedder": embedder}
+        codes |= {name: own.code.argument for name, own in self.sets.items()}
+        embedders = [*self.embedders.values(), *(own.code.embedder for own in self.sets.values())]
+        return {
+            "codes": codes | clone(self.pyramids),
+            "embedder": clone(embedders[0]) if any(embedders) else None,
+        }
 
     def to_state(self) -> State:
         codes = [
@@ -142,6 +168,7 @@ class Fitted:
             "target": asdict(self.target),
             "netting": self.netting and self.netting.to_state(),
             "codes": codes,
+            "sets": {name: own.to_state() for name, own in self.sets.items()},
         }
 
     @classmethod
@@ -162,7 +189,8 @@ class Fitted:
         plain["files"] = [(size, digest) for size, digest in state["files"]]
         layout = ColumnLayout(**state["layout"])
         plain["netting"] = state["netting"] and Netting.from_state(state["netting"])
-        return cls(layout, encodings, embedders=embedders, pyramids=pyramids, **plain)
+        sets = {name: SetEncoding.from_state(own, target) for name, own in state["sets"].items()}
+        return cls(layout, encodings, sets, embedders=embedders, pyramids=pyramids, **plain)
 
     def _nettable(self, response: Response) -> Response:
         """New rows under the fitted target, or an error if the fitted netting can't take them."""

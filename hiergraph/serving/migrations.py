@@ -12,7 +12,7 @@ def upgraded(kind: str, state: State, version: int) -> State:
     if kind == "BlendEncoder" and version == 1:
         for code in state["codes"]:
             _from_format_1(code["encoding"], state["target"]["task"])
-        state |= {"weight_unit": 1.0, "netting": None}
+        state |= {"weight_unit": 1.0, "netting": None, "sets": {}}
     return state
 
 

@@ -1,5 +1,6 @@
-"""A model's code column: from a row to its cell and its vector, and the table of its nodes."""
+"""A code column of a joint fit: from a row to its cell and vector, and the table of its nodes."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -7,24 +8,51 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from hiergraph.blend.effects import Effects
-from hiergraph.blend.joint import Data, JointFit
+from hiergraph.blend.joint import Coded, Data, JointFit
 from hiergraph.blend.sums import placed
 from hiergraph.core.frames import Eager, Floats, Ints, Lazy
 from hiergraph.core.response import Response
 from hiergraph.core.storage import State
-from hiergraph.encoders.inputs import Code
+from hiergraph.core.target import Target
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.matching import Matcher
-from hiergraph.hierarchy.rows import group_rows
+from hiergraph.hierarchy.rows import Rows, group_rows
+from hiergraph.hierarchy.sets import CodeSet, Entries, exploded
 from hiergraph.hierarchy.text import Spelling
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
 
 
 @dataclass(frozen=True)
-class ModelCode:
+class Code:
+    """A code column in training: its grouped rows, and the fitted graph parts that it has.
+
+    With several codes a row, ``members`` says where they are, and ``rows`` holds the ``entries``.
+    """
+
+    rows: Rows
+    pyramid: KMeansPyramid | None = None
+    embedder: GraphEmbedder | None = None
+    vectors: Floats | None = None
+    members: CodeSet | None = None
+    entries: Entries | None = None
+
+    @cached_property
+    def coded(self) -> Coded:
+        return Coded(self.rows.tree, self.rows.node, self.entries)
+
+    @property
+    def located(self) -> tuple[Ints, Floats | None, Entries | None]:
+        """As :meth:`FittedCode.locate`, for the training rows."""
+        node = self.rows.node
+        return node, None if self.vectors is None else self.vectors[:, node], self.entries
+
+
+@dataclass(frozen=True)
+class FittedCode:
     """``tree`` is that of training, and ``grown`` also holds the codes observed since.
 
     Attributes
@@ -47,13 +75,16 @@ class ModelCode:
     pyramid: KMeansPyramid | None
     embedder: GraphEmbedder | None
     vectors: Floats | None
+    members: CodeSet | None
 
     @classmethod
     def of(cls, code: Code, fit: JointFit, effects: Effects, response: Response) -> Self:
         rows, data = code.rows, fit.data
-        effect = (effects.value[-1] - effects.value[-1, :, :1])[:, effects.node]
-        terms = row_figures(data, response, fit.margin[-1] - effect)
+        terms = row_figures(data, response, fit.margin[-1] - effects.effect())
         sums = {name: effects.sums(term * data.weight) for name, term in terms.items()}
+        labelled = sums["count"][0] > 0
+        for own in sums.values() if code.entries else ():
+            own[:, rows.node[0]] = 0
         return cls(
             column=rows.column,
             hierarchy=rows.hierarchy,
@@ -61,10 +92,11 @@ class ModelCode:
             tree=rows.tree,
             grown=rows.tree,
             figures=node_figures(effects, sums, fit.noise, data.scale),
-            labelled=sums["count"][0] > 0,
+            labelled=labelled,
             pyramid=code.pyramid,
             embedder=code.embedder,
             vectors=code.vectors,
+            members=code.members,
         )
 
     @property
@@ -76,18 +108,36 @@ class ModelCode:
         """Shape (n_levels, n_cells): each cell's node on every level; -1 where it is unknown."""
         return np.hstack([self.tree.ancestry, self.tree.lineage(np.arange(len(self.tree)))])
 
-    def locate(self, frame: Eager) -> tuple[Ints, Floats | None]:
-        """Each row's cell in the tree of training, and its vector."""
-        cell = self._matcher.match(frame, strict=False)
+    @property
+    def columns(self) -> Sequence[str]:
+        """Those that hold the codes and their ancestors."""
+        return self.members.columns if self.members else (*self.hierarchy.columns, self.column)
+
+    @property
+    def argument(self) -> Any:
+        """Its entry in the estimator's ``codes``."""
+        source = clone(self.pyramid) if self.pyramid else self.hierarchy
+        return replace(self.members, hierarchy=source) if self.members else source
+
+    def locate(
+        self, frame: Eager, strict: bool = False
+    ) -> tuple[Ints, Floats | None, Entries | None]:
+        """Each row's cell in the tree of training and its vector; or each of the entries'."""
+        entries = None
+        if self.members:
+            frame, entries = exploded(frame, self.column, self.members)
+        cell = self._matcher.match(frame, strict=strict)
         if self.vectors is None:
-            return cell, None
+            return cell, None, entries
         vectors = self.vectors[:, cell % len(self.grown)]
         vectors[:, cell >= len(self.grown)] = np.nan
-        return self._trained_cells[cell], vectors
+        return self._trained_cells[cell], vectors, entries
 
     def observed(self, frame: Eager | Lazy) -> Self:
         """With the codes that have no labelled rows described by those of ``frame``."""
-        new = self
+        new, embedder = self, self.embedder or (self.pyramid and self.pyramid.embedder_)
+        if self.members and embedder:
+            frame, _ = exploded(frame, self.column, self.members, embedder.predictors_)
         if self.pyramid is not None:
             pyramid = deepcopy(self.pyramid).observe(frame, self.column)
             new = replace(self, pyramid=pyramid, hierarchy=pyramid.hierarchy_)
@@ -126,6 +176,7 @@ class ModelCode:
             "pyramid": self.pyramid and self.pyramid.to_state(),
             "embedder": self.embedder and self.embedder.to_state(),
             "vectors": self.vectors,
+            "members": self.members and asdict(self.members),
         }
 
     @classmethod
@@ -140,6 +191,7 @@ class ModelCode:
             "tree": tree,
             "grown": Tree.from_state(state["grown"]) if state["grown"] else tree,
             "pyramid": pyramid,
+            "members": state["members"] and CodeSet(**state["members"]),
             "embedder": state["embedder"] and GraphEmbedder.from_state(state["embedder"]),
         }
         return cls(**(state | restored))
@@ -159,6 +211,15 @@ class ModelCode:
             labelled = np.append(labelled, 0 * labelled)[self._trained_cells[: len(self.grown)]] > 0
             described = len(self.grown.levels) == 1 and ~np.isnan(self.vectors[0])
         return Matcher(self.column, self.hierarchy, self.spellings, self.grown, labelled, described)
+
+
+def variance_rows(code: FittedCode, target: Target, variances: Floats) -> list[list[Any]]:
+    """The column, class, level and variance, from ``variances`` by output and level."""
+    return [
+        [code.column, label, level, variance]
+        for label, own in zip(target.classes or [None], variances, strict=True)
+        for level, variance in zip(code.level_names, own, strict=True)
+    ]
 
 
 def row_figures(data: Data, response: Response, without: Floats) -> dict[str, Floats]:

@@ -13,6 +13,7 @@ from hiergraph.blend import prior
 from hiergraph.blend.effects import Effects
 from hiergraph.blend.joint import JointFit
 from hiergraph.core.frames import Floats, Ints
+from hiergraph.hierarchy.sets import Entries
 
 # With this many rows a node, no one row shows in the top level's effects on all rows.
 _LARGE_NODES = 200
@@ -88,8 +89,13 @@ class Term:
         tables: Any = {name: t if t is None else t[-1:].copy() for name, t in vars(self).items()}
         return type(self)(**tables)
 
-    def read(self, fit: Any, cell: Ints, vectors: Floats | None = None) -> Reading:
-        """``fit`` is each row's, or one for all. ``vectors`` has shape (d, n_rows)."""
+    def read(
+        self, fit: Any, cell: Ints, vectors: Floats | None = None, entries: Entries | None = None
+    ) -> Reading:
+        """``fit`` is each row's, or one for all. ``vectors`` has a column for each ``cell``."""
+        if entries:
+            each = self.read(fit[entries.row] if np.ndim(fit) else fit, cell, vectors)
+            return _pooled(each, entries)
         node = cell % self.value.shape[-1]
         part, graph = _at(self.value, fit, node), 0.0
         variance, count = _at(self.variance, fit, cell), _at(self.count, fit, cell)
@@ -105,6 +111,17 @@ class Term:
             features[0] += graph
             features.append(vectors)
         return Reading(part, graph, variance[0], count[0], features)
+
+
+def _pooled(each: Reading, entries: Entries) -> Reading:
+    """The rows' reading from that of their codes. A row is as new as its rarest code."""
+    effect, graph = each.features[0].copy(), each.graph + 0 * each.part
+    effect[:, entries.starts] = graph[:, entries.starts] = 0
+    part, graph, variance = map(entries.by_row, (each.part, graph, each.variance))
+    n_rows, size = entries.by_row(each.n_rows, np.minimum), np.bincount(entries.row)
+    extremes = (entries.by_row(effect, end) for end in (np.minimum, np.maximum))
+    features = [part + graph, np.array([n_rows, variance, size]), *extremes]
+    return Reading(part, graph, variance, n_rows, features)
 
 
 def summaries(fit: JointFit, effects: Effects) -> tuple[Floats, Floats]:

@@ -1,0 +1,98 @@
+"""The effects of a column with several codes a row, whose margin is the sum of theirs.
+
+Codes that share rows must be solved for together. Conjugate gradients do that, and the two passes
+over the tree, which would be exact with one code a row, are their preconditioner.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hiergraph.blend import bayes
+from hiergraph.blend.effects import Effects
+from hiergraph.core.frames import Floats, Ints
+from hiergraph.hierarchy import Tree
+from hiergraph.hierarchy.sets import Entries
+
+_ITERATIONS = 10
+_FREE = 1e4
+
+
+class SetEffects(Effects):
+    """``node`` is by entry. The root is what any code adds, and the ``blank`` the intercept."""
+
+    def __init__(
+        self, tree: Tree, node: Ints, entries: Entries, ratios: Floats, n_fits: int
+    ) -> None:
+        super().__init__(tree, node, ratios, n_fits)
+        self.entries, self.blank = entries, node[0]
+        shape = len(entries.starts), len(tree)
+        self._codes = csr_array((np.ones(len(node)), (entries.row, node)), shape)
+        self._curvature = np.empty(0)
+
+    @property
+    def ratio(self) -> Floats:
+        ratio = super().ratio
+        ratio[:, self.blank] = _FREE
+        return ratio
+
+    def at(self, values: Floats) -> Floats:
+        flat = values.reshape(-1, values.shape[-1])
+        return (self._codes @ flat.T).T.reshape(*values.shape[:-1], -1)
+
+    def sums(self, terms: Floats) -> Floats:
+        flat = terms.reshape(-1, terms.shape[-1])
+        return (flat @ self._codes).reshape(*terms.shape[:-1], -1)
+
+    def effect(self) -> Floats:
+        effect = self.at(self.value[-1])
+        return effect - effect.mean(axis=-1, keepdims=True)
+
+    def gather(self, slope: Floats, curvature: Floats) -> None:
+        super().gather(slope, curvature)
+        self._curvature = curvature
+
+    def step(self, share: float, limit: float) -> Floats:
+        ratio = self.ratio
+
+        def alone(total: Floats) -> bayes.Posterior:
+            return bayes.downward(
+                self.tree, bayes.upward(self.tree, self.weight, total, ratio), ratio
+            )
+
+        def pull(values: Floats) -> Floats:
+            """The prior's precision times ``values``."""
+            own = (values - values.take(self.tree.parent, axis=-1)) / ratio.clip(1e-12)
+            own[..., 0] = 0
+            net = own.copy()
+            for level in self.tree.levels:
+                level.add_to_parents(net, -own[..., level.nodes])
+            return net
+
+        residual = self.total - self.weight * self.value - pull(self.value)
+        direction, self.variance, self.credibility = alone(residual)
+        change, size = np.zeros_like(self.value), _dot(residual, direction)
+        for _ in range(_ITERATIONS):
+            bent = self.sums(self._curvature * self.at(direction)) + pull(direction)
+            length = size / _dot(direction, bent)
+            change += length * direction
+            residual = residual - length * bent
+            steepest, before = alone(residual).mean, size
+            size = _dot(residual, steepest)
+            direction = steepest + size / before * direction
+        moved = self.at(change)
+        share = share * np.minimum(1, 3 * limit / np.abs(moved).max(-1, keepdims=True).clip(1e-9))
+        self.value = self.value + share * change
+        # Each node's rows net of the others' new effects, as the graph's prior needs them.
+        self.total = self.total + share * (
+            self.weight * change - self.sums(self._curvature * moved)
+        )
+        return share * moved
+
+    def smooth(self, columns: Floats, curvature: Floats, output: int) -> Floats:
+        """Only the intercept follows a column at once."""
+        means = np.average(columns, axis=1, weights=curvature, keepdims=True)
+        return np.broadcast_to(means, columns.shape)
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...n,...n->...", a, b)[..., None].clip(1e-100)

@@ -1,0 +1,107 @@
+"""Several codes in a row: from lists, delimited cells or several columns to one code an entry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from hiergraph.core.frames import Eager, Floats, Ints, Lazy, require
+from hiergraph.hierarchy.text import SPACES
+
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+
+
+@dataclass(frozen=True)
+class CodeSet:
+    """Several codes a row, from one vocabulary. A column of lists is one without this.
+
+    Parameters
+    ----------
+    hierarchy : Hierarchy, KMeansPyramid or None, default=None
+    columns : list of str, optional
+        The columns that hold the codes; by default the one that this stands under in ``codes``.
+    delimiter : str, optional
+        What separates the codes in a cell of text.
+
+    Examples
+    --------
+    >>> codes = {"diagnoses": CodeSet(columns=["diag_1", "diag_2", "diag_3"])}
+    >>> codes = {"genres": CodeSet(delimiter=",")}
+    """
+
+    hierarchy: Any = None
+    columns: Sequence[str] = ()
+    delimiter: str | None = None
+
+
+@dataclass(frozen=True)
+class Entries:
+    """One entry for each code of each row, in the rows' order.
+
+    A row's entries begin with a blank one, which carries the intercept, so no row is without.
+    """
+
+    row: Ints
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.flatnonzero(np.diff(self.row, prepend=-1))
+
+    def by_row(self, values: Floats, combine: np.ufunc = np.add) -> Floats:
+        """From entries to rows, along the last axis."""
+        return combine.reduceat(values, self.starts, axis=-1) if len(self.row) else values
+
+    def rarest(self, node: Ints) -> Ints:
+        """Each row's code with the fewest entries, which stands for the row where one must."""
+        width = node.max() + 1
+        return self.by_row(np.bincount(node)[node] * width + node, np.minimum) % width
+
+    def take(self, rows: Ints) -> tuple[Self, Any]:
+        """The entries of some ``rows``, which are in order, and a mask of them."""
+        kept = np.isin(self.row, rows)
+        return type(self)(np.searchsorted(rows, self.row[kept])), kept
+
+
+def holds_lists(frame: Eager | Lazy, name: str) -> bool:
+    dtype = frame.collect_schema()[name] if isinstance(frame, nw.LazyFrame) else frame[name].dtype
+    if dtype == nw.Object and isinstance(frame, nw.DataFrame):
+        return any(isinstance(cell, _LISTS) for cell in frame[name].drop_nulls().head(1000))
+    return dtype in (nw.List, nw.Array)
+
+
+def exploded(
+    frame: Eager | Lazy, name: str, members: CodeSet, others: Sequence[str] = ()
+) -> tuple[Eager, Entries]:
+    """A frame with a row for each entry: its code as ``name``, and its row's ``others``.
+
+    Blanks are dropped, and a code that a row has twice counts once.
+    """
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(
+            f"{name!r} has several codes a row, which an engine can't group. Collect the lazy "
+            "frame, or a sample of it."
+        )
+    require(frame.columns, [*members.columns, *others])
+    cells = pd.concat(_cells(frame[column], members.delimiter) for column in members.columns)
+    index, distinct = pd.factorize(cells.to_numpy(object))
+    bare = [code.strip(SPACES) or None if isinstance(code, str) else code for code in distinct]
+    same, codes = pd.factorize(np.array([*bare, None], object))
+    index, width = same[index], len(codes) + 1
+    pairs = (cells.index.to_numpy() * width + index + 1)[index >= 0]
+    row, code = np.divmod(np.union1d(pairs, np.arange(len(frame)) * width), width)
+    table = pd.DataFrame({name: pd.Categorical.from_codes(code - 1, pd.Index(codes, object))})
+    if others:
+        table[others] = frame.select(others).to_pandas().iloc[row].reset_index(drop=True)
+    return nw.from_native(table), Entries(row)
+
+
+def _cells(column: nw.Series[Any], delimiter: str | None) -> pd.Series:
+    """The codes, indexed by their rows' positions."""
+    cells = column.to_pandas().reset_index(drop=True).explode()
+    if delimiter:
+        cells = cells.astype("str").str.split(delimiter, regex=False).explode()
+    return cells.astype(object)
