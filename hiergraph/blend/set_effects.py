@@ -80,13 +80,13 @@ class SetEffects(Effects):
             size = _dot(residual, steepest)
             direction = steepest + size / before * direction
         moved = self.at(change)
-        share = share * np.minimum(1, 3 * limit / np.abs(moved).max(-1, keepdims=True).clip(1e-9))
-        self.value = self.value + share * change
+        taken = share * np.minimum(1, 3 * limit / np.abs(moved).max(-1, keepdims=True).clip(1e-9))
+        self.value = self.value + taken * change
         # Each node's rows net of the others' new effects, as the graph's prior needs them.
-        self.total = self.total + share * (
+        self.total = self.total + taken * (
             self.weight * change - self.sums(self._curvature * moved)
         )
-        return share * moved
+        return taken * moved
 
     def smooth(self, columns: Floats, curvature: Floats, output: int) -> Floats:
         """Only the intercept follows a column at once."""

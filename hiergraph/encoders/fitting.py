@@ -231,7 +231,7 @@ def _by_split(
     The opening rows, which no split tests, are cross-fitted among themselves, with those of equal
     ``together`` in one fold.
     """
-    size, values = len(response.y), {}
+    size, values = len(response.y), dict[str, Any]()
     weight, tested = response.weighted(np.ones(size)), np.zeros(size, bool)
 
     def fit_on(rows: Ints, folds: Folds | None = None) -> Found:

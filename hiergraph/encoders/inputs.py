@@ -148,7 +148,7 @@ class Inputs:
 def _code_columns(
     codes: Any, frame: Eager | Lazy, columns: Sequence[str]
 ) -> tuple[dict[str, Any], dict[str, CodeSet]]:
-    given = codes if isinstance(codes, Mapping) else dict.fromkeys(as_list(codes))
+    given: Any = codes if isinstance(codes, Mapping) else dict.fromkeys(as_list(codes))
     sources, sets = {}, {}
     for key, source in given.items():
         declared = isinstance(source, CodeSet)

@@ -72,8 +72,8 @@ class CodeSpec:
                 raise ValueError(f"This command takes one code a row, and {text!r} gives several.")
             across = [match_column(n, columns) for n in where.get("across", "").split(",") if n]
             column = name if across else match_column(name, columns)
-            rest = [part for part in parts if not _several([part])]
-            single = cls.parse(":".join([column, *rest]), [*columns, column])
+            others = [part for part in parts if not _several([part])]
+            single = cls.parse(":".join([column, *others]), [*columns, column])
             return replace(single, members=CodeSet(None, across or [column], where.get("split")))
         column = match_column(name, columns)
         (kind, value), *rest = [part.partition("=")[::2] for part in parts or ["flat"]]

@@ -71,5 +71,6 @@ class SetEncoding:
 
     @classmethod
     def from_state(cls, state: State, target: Target) -> Self:
-        parts = {"code": FittedCode.from_state(state["code"]), "term": Term(**state["term"])}
-        return cls(**state | parts | {"target": target})
+        code, term = FittedCode.from_state(state["code"]), Term(**state["term"])
+        restored: State = {"code": code, "term": term, "target": target}
+        return cls(**(state | restored))
