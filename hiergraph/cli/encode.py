@@ -181,7 +181,7 @@ def sql(
     query = encoder.to_sql(table, dialect, lookup=name, keep=kept, keep_codes=keep_codes)
     if lookup:
         write_table(encoder.lookup_table(), lookup)
-        say(f"Wrote {lookup}. Load it as the table {name}.")
+        say(f"Wrote {lookup}. Load it as the table {name}, with code_key as text.")
     print(query)
 
 

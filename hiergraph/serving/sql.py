@@ -52,7 +52,7 @@ def query(
         tables[step := f"hiergraph_step_{layer}"] = f"SELECT t.*,\n  {listed}\nFROM {source} AS t"
         source, hidden = step, hidden + names
     rest = [f"t.* {sql.all_but} ({', '.join(hidden)})"] if sql.all_but else ["t.*"]
-    if (size := len(joins) + len(look_ups)) > sql.most_joins:
+    if (size := len(look_ups) + len(joins) * sql.counts_laterals) > sql.most_joins:
         raise ValueError(f"The query needs {size} joins, and the limit is {sql.most_joins}.")
 
     if keep_codes:

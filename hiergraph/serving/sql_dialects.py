@@ -29,6 +29,7 @@ class Dialect:
     numeric_flags: ClassVar[bool] = False
     # SQLite joins at most 64 tables, and no engine plans many more than that well.
     most_joins: ClassVar[int] = 63
+    counts_laterals: ClassVar[bool] = True
     # The names of the types of 32-bit floats, 64-bit floats, decimals and integers.
     singles: ClassVar[str]
     doubles: ClassVar[str]
@@ -179,6 +180,7 @@ class Postgres(Dialect):
     called, binary, double, whole = "postgres", '"C"', "DOUBLE PRECISION", "NUMERIC(1000, 0)"
     singles, doubles, decimals = "'real'", "'double precision'", "'numeric'"
     integers = "'smallint', 'integer', 'bigint'"
+    counts_laterals = False
 
     def literal(self, text: str) -> str:
         # What a backslash means in a plain literal depends on a setting.

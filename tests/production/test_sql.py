@@ -55,11 +55,13 @@ def assert_same(database, encoder, rows, lookup=False):
 @pytest.mark.parametrize("case", CASES)
 def test_query_returns_what_transform_does(database, case):
     hierarchy, codes, more = CASES[case]
-    train = pd.DataFrame({"the code": codes * 6, "id": 0})
+    train = pd.DataFrame({"The code.1": codes * 6, "id": 0})
     y = np.random.default_rng(0).normal(size=len(train)) + 3 * np.tile(range(len(codes)), 6)
-    encoder = BlendEncoder({"the code": hierarchy}, predictors=[], extras=["se", "count", "level"])
+    encoder = BlendEncoder(
+        {"The code.1": hierarchy}, predictors=[], extras=["se", "count", "level"]
+    )
     encoder.fit(train, y)
-    assert_same(database, encoder, pd.DataFrame({"the code": more}))
+    assert_same(database, encoder, pd.DataFrame({"The code.1": more}))
     assert_same(database, encoder, train, lookup=True)
 
 
