@@ -13,7 +13,7 @@ from hiergraph.core.checks import check_choice
 from hiergraph.core.frames import has_names
 
 
-class FrameTransformer(TransformerMixin, auto_wrap_output_keys=None):
+class FrameTransformer(TransformerMixin):
     """scikit-learn would name the output by position, after the columns of training.
 
     A later frame may lack the target and have an id, so here each column keeps its own name.
