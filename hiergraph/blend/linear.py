@@ -80,11 +80,8 @@ class Linear:
             if size:
                 margin += own[:, np.where(blank, size, values).astype(np.intp)]
             else:
-                margin += (
-                    np.where(blank, own[:, 1:], own[:, :1] * values)
-                    if blank.any()
-                    else own[:, :1] * values
-                )
+                part = own[:, :1] * values
+                margin += np.where(blank, own[:, 1:], part) if blank.any() else part
         return margin
 
 

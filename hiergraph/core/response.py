@@ -19,6 +19,7 @@ from hiergraph.core.frames import (
     paired,
     require,
 )
+from hiergraph.core.lazy import column_of, compared_exactly
 from hiergraph.core.target import MAX_CLASSES, Target, is_nonnegative, plain_number, read_target
 from hiergraph.core.tasks import CLASSIFICATION
 from hiergraph.core.weights import weight_unit
@@ -165,12 +166,12 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> tuple[Response, 
     for role, name in given.items():
         if not isinstance(name, str):
             raise TypeError(f"A lazy frame has no row order, so {role} must name a column of it.")
-    schema = frame.collect_schema()
+    schema = (frame := compared_exactly(frame)).collect_schema()
     require(list(schema), given.values())
     text = is_text(schema[given["y"]]) and task in ("auto", *CLASSIFICATION)
-    columns = {role: nw.col(name).cast(nw.Float64) for role, name in given.items()}
+    columns = {role: column_of(frame, name).cast(nw.Float64) for role, name in given.items()}
     if text:
-        columns["y"] = nw.col(given["y"]).cast(nw.String)
+        columns["y"] = column_of(frame, given["y"]).cast(nw.String)
     y, weight, exposure, offset = map(columns.get, ("y", "sample_weight", "exposure", "offset"))
     assert y is not None
     signed = {"offset"} if is_nonnegative(task) else {"offset", "y"}

@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from hiergraph.core.columns import check_distinct
 from hiergraph.io.grids import select
 from hiergraph.io.reading import TableFile
-from hiergraph.jobs.applying import check_distinct, training_file
+from hiergraph.jobs.applying import training_file
 from hiergraph.jobs.labels import positive_label
 from hiergraph.jobs.streaming import write_mapped
 from hiergraph.models.base import BlendModel

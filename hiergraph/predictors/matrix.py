@@ -51,6 +51,9 @@ class Column:
 
     def read(self, frame: Eager) -> Any:
         column = frame.get_column(self.name)
+        plain = self.categories is None and not self.origin and self.unit == 1
+        if plain and column.dtype.is_integer() and not column.null_count():
+            return column.to_numpy()
         if self.categories is None:
             if self.unit == _DAY and not (column := with_dates(typed(column))).dtype.is_temporal():
                 if len(found := column.drop_nulls()):
@@ -92,7 +95,8 @@ class Matrix:
         """Single precision, one column a predictor. Blank numbers and unknown labels are NaN."""
         X = np.empty((len(self.columns), len(frame)), np.float32)
         for row, column in zip(X, self.columns, strict=True):
-            np.clip(column.read(frame), -1e38, 1e38, out=row, casting="same_kind")
+            values = column.read(frame)
+            row[:] = values.clip(-1e38, 1e38) if values.dtype.kind == "f" else values
         return X.T
 
 

@@ -9,18 +9,22 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xgboost as xgb
 from accuracy_cases import TABULAR, Case
 from reporting import RESULTS, machine, markdown
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from timing import LOANS, side_by_side
 
 from hiergraph import BlendClassifier, BlendRegressor, Hierarchy
 from hiergraph.datasets import simulate_loans
 from hiergraph.evaluation.splits import code_folds
+from hiergraph.models.fitting import SAMPLE_ROWS
 
 CODES = {"NAICS": Hierarchy.naics(), "zip": Hierarchy.from_prefixes([1, 3]), "bank": None}
 
@@ -88,6 +92,24 @@ def growth() -> str:
         return markdown(pd.DataFrame(fresh.map(cost, [LOANS // 10, LOANS, 10 * LOANS])))
 
 
+def from_a_sample() -> str:
+    """Two million loans in memory, as a lazy frame, and only as many as its sample has."""
+    X, y = three_codes(2_300_000)
+    rows, test, lines = X.assign(y=y)[:2_000_000], slice(2_000_000, None), []
+    for name, train in {
+        "All rows, in memory": rows,
+        "All rows, on DuckDB": duckdb.from_arrow(pa.table(rows)),
+        f"{SAMPLE_ROWS:,} rows, in memory": rows[:SAMPLE_ROWS],
+    }.items():
+        start, model = time.process_time(), BlendClassifier(CODES, progress=False).fit(train, "y")
+        seconds = time.process_time() - start
+        loss = log_loss(y[test], model.predict_proba(X[test]))
+        lines.append(
+            {"Fitted on": name, "Log loss": f"{loss:.5f}", "CPU seconds": f"{seconds:.0f}"}
+        )
+    return markdown(pd.DataFrame(lines))
+
+
 def one_row() -> str:
     X, y = three_codes(50_000)
     own, numbers = BlendClassifier(CODES, progress=False).fit(X, y), X.astype(float)
@@ -123,6 +145,12 @@ is that of a logistic regression of the outcome on the predicted log-odds. Both 
 Simulated loans with seven predictors and three codes. The peak is that of the whole process.
 
 {growth()}
+
+## On an engine
+
+Two million such loans, tested on 300,000 more. On an engine the trees get only a sample.
+
+{from_a_sample()}
 
 ## One row
 

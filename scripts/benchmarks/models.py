@@ -63,7 +63,9 @@ def table(rows: pd.DataFrame, methods: dict) -> str:
             cells = cells.mask(means["loss"] == means["loss"].min(), "**" + cells + "**")
             cells += means["seconds"].map(" ({:.1f})".format)
             lines.append({"Case": name, "Folds": own["fold"].nunique(), **cells})
-    return markdown(pd.DataFrame(lines, columns=["Case", "Folds", *methods]).fillna(""))
+    return markdown(
+        pd.DataFrame(lines, columns=["Case", "Folds", *methods], dtype=object).fillna("")
+    )
 
 
 def report() -> None:

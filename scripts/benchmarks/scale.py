@@ -1,6 +1,6 @@
 """Fit from Parquet files of up to 100 million rows, and write results/scale.md.
 
-Each measurement is a process of its own. Needs the `spark` extra, Java and 1 GB of disk.
+Each measurement is a process of its own. Needs the `spark` extra, Java and 2 GB of disk.
 """
 
 import json
@@ -13,9 +13,11 @@ import time
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 from reporting import RESULTS, machine, markdown
-from timing import side_by_side
+from timing import once, side_by_side
+lazy import xgboost as xgb
 
 from hiergraph import BlendEncoder, Hierarchy
 
@@ -23,16 +25,19 @@ CAP = 2 * 10**9
 CODES = 100_000
 
 
-def write_rows(path: Path, n_rows: int, n_codes: int = CODES) -> None:
+def write_rows(path: Path, n_rows: int, n_codes: int = CODES, predictors: int = 0) -> None:
     """Long-tailed six-digit text codes, each at least once, and a 0/1 target that follows them."""
     rank = f"CASE WHEN i < {n_codes} THEN i ELSE floor({n_codes} * (hash(i) / 2 ^ 64) ^ 3) END"
     code = f"100000 + CAST({rank} AS BIGINT) * 7919 % 900000"
     chance = "(hash(code // 10000) % 100 + hash(code // 100) % 100 + hash(code) % 100) / 800"
+    others = [
+        f"CAST(hash(i, 2 + {j}) % {4 ** (j + 1)} AS SMALLINT) AS x{j}" for j in range(predictors)
+    ]
+    chance += " + x0 * x1 / 200" * bool(predictors)
     y = f"CAST(hash(i, 1) / 2 ^ 64 < {chance} AS TINYINT)"
-    rows = f"SELECT i, {code} AS code FROM range({n_rows}) AS t(i)"
-    duckdb.sql(f"SELECT CAST(code AS TEXT) AS code, {y} AS y FROM ({rows})").write_parquet(
-        str(path)
-    )
+    rows = f"SELECT {', '.join(['i', f'{code} AS code', *others])} FROM range({n_rows}) AS t(i)"
+    columns = f"* EXCLUDE (i) REPLACE (CAST(code AS TEXT) AS code), {y} AS y"
+    duckdb.sql(f"SELECT {columns} FROM ({rows})").write_parquet(str(path))
 
 
 def fit(frame) -> BlendEncoder:
@@ -69,6 +74,49 @@ def on_spark(path: str) -> list[float]:
         return rows.groupBy("code").agg({"y": "sum", "*": "count"}).toArrow()
 
     return side_by_side(lambda: fit(rows), bare, lambda: peer.fit(numbered), rounds=1)
+
+
+def with_predictors(path: str, engine: str) -> list[float]:
+    """The default fit; and a bare scan of all columns, in which the same trees score every row."""
+    import polars as pl
+
+    def rows():
+        return pl.scan_parquet(path) if engine == "Polars" else duckdb.connect().read_parquet(path)
+
+    first = duckdb.read_parquet(path).limit(30_000).df()
+    names = list(first.columns.drop(["code", "y"]))
+    trees = xgb.XGBClassifier(n_estimators=20, max_depth=4).fit(first[names], first["y"])
+
+    def bare():
+        if engine == "Polars":
+            batches = rows().collect_batches(chunk_size=500_000)
+        else:
+            batches = rows().to_arrow_reader(500_000)
+        for batch in batches:
+            X = np.array([batch[name].to_numpy() for name in names], np.float32).T
+            trees.get_booster().inplace_predict(X, validate_features=False)
+
+    return [once(lambda: fit(rows())), once(bare)]
+
+
+def netted_on_duckdb(path: str) -> list[float]:
+    return with_predictors(path, "DuckDB")
+
+
+def netted_on_polars(path: str) -> list[float]:
+    return with_predictors(path, "Polars")
+
+
+def netting(folder: Path) -> str:
+    rows = []
+    for n_rows in (10**7, 10**8):
+        write_rows(path := folder / "wide.parquet", n_rows, predictors=7)
+        for engine, job in {"DuckDB": netted_on_duckdb, "Polars": netted_on_polars}.items():
+            own, bare, memory = measure(job, path)
+            rows.append([engine, f"{n_rows:,}", *(f"{x:.2f}" for x in (own, bare, own / bare))])
+            rows[-1].append(f"{memory / 1e6:.0f}")
+    names = ["Engine", "Rows", "`fit`, s", "Bare scan and XGBoost, s", "Ratio", "Peak memory, MB"]
+    return markdown(pd.DataFrame(rows, columns=names))
 
 
 def by_commands(path: str) -> list[float]:
@@ -150,6 +198,13 @@ By extension, a billion rows and ten million codes on this machine would take ab
 {10 * duckdb_seconds + 1e7 * seconds:.0f} s on DuckDB and \
 {1e7 * memory / 1e9:.0f} GB of memory, and save to
 {1e7 * saved / 1e6:.0f} MB. That size has not been run.
+
+## With seven predictors
+
+The default `fit`, which nets them out, beside a bare scan of the same file in which 20 trees of
+depth 4, as many as the netting has, score every row. One run each, under the same cap.
+
+{netting(folder)}
 """
 
 
