@@ -254,7 +254,7 @@ ROWS = pd.DataFrame({"c": list("abab"), "x": [1.0, 2, 3, 4]})
         (BlendClassifier(["c"]), {"y": [0.1, 0.5, 1, 2]}, "Use BlendRegressor"),
         (BlendClassifier(["c"]), {"y": ["yes", "no", "Yes", "no"]}, "only in case"),
         (BlendClassifier(["c"], positive="maybe"), {"y": list("nyny")}, "not 'maybe'"),
-        (BlendRegressor(["c"], task="gamma"), {"y": [0, 1, 2, 3]}, "zero in 1 row.*tweedie"),
+        (BlendRegressor(["c"], task="gamma"), {"y": [0, 1, 2, 3]}, "zero in some rows.*tweedie"),
         (BlendRegressor(["c"], task="count"), {"y": [0, -1, 2, 3]}, "negative"),
         (BlendRegressor(["c"], base="forest"), {"y": [0, 1, 2, 3]}, "base must be one of"),
         (BlendRegressor(["c"]), {"y": [0, 1, 2, 3], "offset": [0, 0, 1, 1]}, "task='count'"),
