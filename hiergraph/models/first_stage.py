@@ -12,8 +12,9 @@ from hiergraph.blend.joint import Coded, Data, JointFit
 from hiergraph.core.folds import at_random, from_hash
 from hiergraph.core.frames import Ints, sample_rows
 
-_TREES = {"max_depth": 5, "eta": 0.1, "min_child_weight": 20, "reg_lambda": 10, "max_bin": 128}
+_TREES = {"max_depth": 3, "eta": 0.1, "min_child_weight": 20, "reg_lambda": 10, "max_bin": 128}
 _TREES |= {"subsample": 0.8, "colsample_bynode": 0.8}
+_DEEP = 5
 _TURN, _HEAD_START, _MOST_ROUNDS = 10, 100, 300
 _MOST_PARTNERS = 12
 _SEARCHES, _PER_SEARCH = 3, 5
@@ -134,12 +135,16 @@ def fit_trees(
 
 
 def _head_start(fit: JointFit, trees: Boosting) -> None:
-    """Grow trees alone while they gain fast: what the effects take first, new codes never get."""
+    """Grow trees alone while they gain fast: what the effects take first, new codes never get.
+
+    Predictors that gain fast also get deep trees. On a weak signal those would fit noise.
+    """
     while trees.rounds < _HEAD_START:
         before = fit.held_out_loss()
         fit.grow(trees, _TURN)
         if not fit.held_out_loss() < 0.98 * before:
             break
+        trees.booster.set_param("max_depth", _DEEP)
     fit.sweep()
 
 
