@@ -48,6 +48,8 @@ class Halving:
         values = X[:, self.column]
         if self.quantiles is None:
             return np.nan_to_num(values + 1).astype(np.int64)[None]
+        # As in a tree, a value past the ends is the last one known: next year is as this one.
+        values = values.clip(self.quantiles[0], self.quantiles[-1])
         rank = self.quantiles.searchsorted(values) + self.quantiles.searchsorted(values, "right")
         rank = np.where(np.isnan(values), 1024, np.minimum(rank, 511) + int(512 * self.shift))
         shifts = np.arange(8, 8 - self.depth, -1) if self.depth else np.zeros(1)

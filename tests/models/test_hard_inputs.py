@@ -68,3 +68,11 @@ def test_observing_no_rows_changes_nothing():
     model = BlendRegressor("c", embedder=GraphEmbedder(epochs=2)).fit(rows, Y)
     before = model.predict(rows)
     np.testing.assert_array_equal(model.observe(rows[:0]).predict(rows), before)
+
+
+def test_next_year_is_as_the_last_one():
+    rows = X.assign(c=X["c"] % 20, year=2000 + np.arange(2000) // 200)
+    y = Y + np.sin(rows["c"]) * (rows["year"] - 2005) / 2
+    model = BlendRegressor("c").fit(rows, y)
+    assert "c × year" in model.interactions_
+    np.testing.assert_array_equal(*(model.predict(rows.assign(year=n)) for n in (2009, 2030)))
