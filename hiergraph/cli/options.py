@@ -9,12 +9,19 @@ import typer
 CODE_HELP = """A column of codes and its hierarchy, as one of:
 
 \b
-NAICS:naics
+NAICS:naics             (also icd9, icd10 and hs)
 hs6:prefixes=2,4        (may go on with :width=6 and :ignore=.)
 path:delimiter=/
 sku:columns=dept,class  (ancestors, top first)
 sku:table=tree.csv      (may go on with :child=NAME and :parent=NAME)
 zip                     (flat)
+
+Any of them may go on with:
+
+\b
+:recoded=FILE:old=NAME:new=NAME  (a concordance of revised codes)
+:split=;                         (several codes in a cell; not for evaluate or build)
+:across=a,b,c                    (several codes in these columns; likewise)
 """
 
 File = Annotated[

@@ -1,5 +1,6 @@
 """A column's distinct values, and each row's position among them."""
 
+from contextlib import suppress
 from typing import Any
 
 import narwhals as nw
@@ -14,7 +15,42 @@ _MANY_ROWS = 50_000
 
 
 def factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
-    """Each row's position among the distinct values, and those as an Arrow or object array."""
+    """Each row's position among the distinct values, and those as an Arrow or object array.
+
+    Bytes, as SAS files give them, become text if they are UTF-8.
+    """
+    index, values = _factorize(column)
+    return index, decoded(values)
+
+
+def decoded(values: Any) -> Any:
+    """An Arrow or object array with its bytes as text, or as it is if some are not UTF-8."""
+    with suppress(pa.ArrowInvalid, UnicodeDecodeError):
+        if isinstance(values, np.ndarray):
+            return np.frompyfunc(lambda v: v.decode() if isinstance(v, bytes) else v, 1, 1)(values)
+        if _is_binary(values):
+            return values.cast(pa.large_string())
+    return values
+
+
+def check_decoded(values: Any, subject: str) -> None:
+    """Refuse the bytes that :func:`decoded` has left."""
+    if not isinstance(values, np.ndarray):
+        values = values.to_pylist() if _is_binary(values) else ()
+    for value in values:
+        if isinstance(value, bytes) and value.decode(errors="ignore").encode() != value:
+            raise ValueError(
+                f"{subject} holds bytes that are not UTF-8, such as {value!r}. Decode it first, as "
+                "with .str.decode('latin-1'), or give read_sas an encoding=."
+            )
+
+
+def _is_binary(values: pa.Array) -> bool:
+    kinds = (pa.binary(), pa.large_binary(), pa.binary_view())
+    return values.type in kinds or pa.types.is_fixed_size_binary(values.type)
+
+
+def _factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
     native = column.to_native()
     if not isinstance(native, pd.Series):
         return _encode(column.to_arrow())

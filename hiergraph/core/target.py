@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hiergraph.core.distinct import check_decoded, decoded
 from hiergraph.core.frames import MISSING, Floats, examples, numbers
 from hiergraph.core.tasks import CLASSIFICATION, TASKS
 
@@ -76,6 +77,10 @@ def read_target(values: Any, task: str, weight: Floats | None) -> tuple[Target, 
     kind = pd.api.types.infer_dtype(values) if values.dtype.kind not in "biuf" else "number"
     if kind == "categorical":
         kind = values.categories.inferred_type
+    if kind == "bytes":
+        index, labels = pd.factorize(np.asarray(values, object), use_na_sentinel=False)
+        check_decoded(labels := decoded(labels), "y")
+        values, kind = labels[index], "string"
     if kind == "string" and task in ("auto", *CLASSIFICATION):
         y = pd.Categorical(values)
         blank = [label for label in y.categories if not label.strip()]

@@ -54,7 +54,10 @@ class Ranked:
 
     def terms(self, frame: Eager | Lazy) -> Iterator[Term]:
         knots, ranks = self.knots, self.ranks
-        if isinstance(frame, nw.LazyFrame):
+        if len(knots) == 1:
+            # Training had one value or none, so the column says nothing, whatever it now holds.
+            yield _constant(frame, self.column, ranks[0])
+        elif isinstance(frame, nw.LazyFrame):
             x = _finite(frame, self.column)
             rank = x * 0.0 + ranks[0]
             for (low, high), (below, above) in zip(pairwise(knots), pairwise(ranks), strict=True):
@@ -90,7 +93,9 @@ class Flagged:
         return cls(column, commonest(frame[column], weight, _MOST_CATEGORIES))
 
     def terms(self, frame: Eager | Lazy) -> Iterator[Term]:
-        if isinstance(frame, nw.LazyFrame):
+        if self.categories == [""]:
+            yield _constant(frame, self.column, 1.0)
+        elif isinstance(frame, nw.LazyFrame):
             label = _label(frame, self.column)
             yield from ((label == c).cast(nw.Float64) for c in self.categories)
         else:
@@ -128,6 +133,13 @@ def _quantiles(numbers: Floats, weight: Floats | None) -> Floats:
     around = np.cumsum(repeats).searchsorted([np.floor(place), np.ceil(place)], "right")
     low, high = numbers[order.take(around, mode="clip")]
     return low + (high - low) * (place % 1)
+
+
+def _constant(frame: Eager | Lazy, column: str, value: float) -> Term:
+    if isinstance(frame, nw.LazyFrame):
+        # A literal alone would be summed once a group, not once a row.
+        return column_of(frame, column).is_null().cast(nw.Float64) * 0.0 + value
+    return np.full(len(frame), value)
 
 
 def _finite(frame: Lazy, column: str) -> nw.Expr:

@@ -1,5 +1,6 @@
 """`Hierarchy`, the rule that gives every code its path, and its kinds."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 lazy import networkx as nx
 
 from hiergraph.core.frames import Eager, as_list, eager, require
+from hiergraph.hierarchy.chapters import NAICS_SECTORS
 from hiergraph.hierarchy.codes import Codes, code_frame, distinct_rows
 from hiergraph.hierarchy.edges import (
     MAX_DEPTH,
@@ -21,19 +23,26 @@ from hiergraph.hierarchy.edges import (
     table_edges,
     too_deep,
 )
+from hiergraph.hierarchy.listing import Extensions
+from hiergraph.hierarchy.stand_ins import StandIns, around_blanks
 from hiergraph.hierarchy.text import (
     EMPTY,
     NULL,
     TEXT,
     Spelling,
     distinct_text,
+    has_length,
     respelt,
+    several_codes,
     strings,
     trimmed,
     without_point_zero,
     written_as_floats,
 )
-from hiergraph.hierarchy.tree import Paths, Tree, last_labels, path_keys
+from hiergraph.hierarchy.tree import Paths, Tree, as_tuples, last_labels, path_keys, replaced
+
+# Each subclass enters itself here, since those in other files import this one.
+_KINDS: dict[str, Any] = {}
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,11 +71,36 @@ class Hierarchy:
     ignore: str = ""
 
     kind: ClassVar[str] = "flat"
+    # The official titles of the top levels, by label.
+    titles: ClassVar[dict[str, str]] = {}
+    # What shows that a cell has several codes, if so many characters stand on either side of it.
+    separators: ClassVar[dict[str, int]] = {}
 
     @staticmethod
     def naics() -> Hierarchy:
         """NAICS of any vintage: sector, subsector, industry group, industry, national industry."""
         return Naics()
+
+    @staticmethod
+    def icd9() -> Hierarchy:
+        """ICD-9 diagnoses, with E and V codes: chapter, section, category and two more digits.
+
+        Examples
+        --------
+        >>> Hierarchy.icd9().paths(["38.9"]).values.tolist()
+        [['001-139', '030-041', '038', '0389']]
+        """
+        return _KINDS["icd9"]()
+
+    @staticmethod
+    def icd10() -> Hierarchy:
+        """ICD-10 and its national editions: chapter, section, category, each further character."""
+        return _KINDS["icd10"]()
+
+    @staticmethod
+    def hs() -> Hierarchy:
+        """The Harmonized System: section, chapter, heading, subheading, and national lines."""
+        return _KINDS["hs"]()
 
     @staticmethod
     def from_prefixes(
@@ -93,7 +127,7 @@ class Hierarchy:
     def from_columns(
         columns: Sequence[str], *, width: int | None = None, ignore: str = ""
     ) -> Hierarchy:
-        """Ancestors stand in other ``columns`` of each row, top first. A blank ends the path."""
+        """Ancestors stand in other ``columns`` of each row, top first. Any may be blank."""
         names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
         if len(names) >= MAX_DEPTH:
             raise too_deep("These columns")
@@ -108,9 +142,9 @@ class Hierarchy:
         width: int | None = None,
         ignore: str = "",
     ) -> Hierarchy:
-        """One row per child and its parent. A code that the table lacks sits under the root."""
+        """One row per child and its parent. See the manual for codes that the table lacks."""
         children, parents = table_edges(eager(frame, "from_table"), child, parent, width, ignore)
-        hierarchy = Table(children, parents, width=width, ignore=ignore)
+        hierarchy = Table(children, parents, True, width=width, ignore=ignore)
         hierarchy.known  # noqa: B018 - finds second parents and cycles now, not at fit
         return hierarchy
 
@@ -118,6 +152,31 @@ class Hierarchy:
     def from_networkx(graph: nx.DiGraph) -> Hierarchy:
         """A directed graph with edges from parent to child, as ``to_networkx`` gives."""
         return Hierarchy.from_table(graph_edges(graph))
+
+    def recoded(
+        self, table: Any, old: str = "old", new: str = "new", *, revision: str | None = None
+    ) -> Hierarchy:
+        """This hierarchy, in which a revised code starts from the rows of its predecessors.
+
+        Parameters
+        ----------
+        table : DataFrame
+            A concordance: a row for each old code and each code that takes over some of it.
+            Title rows, footnotes and their marks are passed over.
+        old, new : str
+            The columns of codes.
+        revision : str, optional
+            The column that tells the table's revisions apart; by default one named like
+            "vintage", "revision", "version", "edition" or "year". It shows which codes were
+            reused with a new meaning. The result lists those as ``reused``.
+
+        Examples
+        --------
+        >>> changes = pd.DataFrame({"old": [722110], "new": [722511]})
+        >>> Hierarchy.naics().recoded(changes).paths([722511]).values.tolist()
+        [['72', '722', '7225', '72251', '722110', '722511']]
+        """
+        return _KINDS["recoded"].of(self, table, old, new, revision)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -160,9 +219,13 @@ class Hierarchy:
             whole = not known[position].dotted if known else numeric or written_as_floats(text)
             if whole and not (is_code and self.keeps_point_zero):
                 text = without_point_zero(text)
+            unpadded: Sequence[int] = ()
             if is_code:
-                text, numeric = self.clean(text), numeric and self.width is None
-            spelling = Spelling.of(text, numeric=numeric)
+                self.check_single(text, name)
+                unpadded = known[position].unpadded if known else self.unpadded(text, numeric)
+                text = self.clean(text, () if numeric and self.width else unpadded)
+                numeric = numeric and not self.restores_zeros
+            spelling = Spelling.of(text, numeric=numeric, unpadded=unpadded)
             before = known[position] if known else self._spelling if is_code else Spelling()
             spellings.append(before.join(spelling, name))
             indices.append(index)
@@ -176,17 +239,47 @@ class Hierarchy:
         """Whether the ``.0`` of ``"250.0"`` is part of the code even if training saw no dot."""
         return "." in self.ignore
 
-    def clean(self, text: pa.Array) -> pa.Array:
-        """Codes in their one spelling."""
-        return respelt(text, self.width, self.ignore)
+    @property
+    def restores_zeros(self) -> bool:
+        """Whether codes that were given as numbers get their leading zeros back."""
+        return self.width is not None
+
+    def check_single(self, text: pa.Array, column: str) -> None:
+        """Refuse a cell of several codes, which would pass for a code below the first."""
+        if not self.separators or not pc.ascii_is_decimal(text).false_count:
+            return
+        pattern = "|".join(
+            "^{0}{1} *{0}".format(rf"[^{mark} ]\d[^{mark}]{{{size - 2},}}", re.escape(mark))
+            for mark, size in self.separators.items()
+            if mark not in self.ignore
+        )
+        if pattern and len(found := text.filter(pc.match_substring_regex(text, pattern))):
+            raise several_codes(column, found[0].as_py())
+
+    def unpadded(self, text: pa.Array, numeric: bool) -> tuple[int, ...]:
+        """The lengths at which codes like these of training are short by right."""
+        return ()
+
+    def clean(self, text: pa.Array, unpadded: Sequence[int] = ()) -> pa.Array:
+        """Codes in their one spelling. Those of the ``unpadded`` lengths get no zeros."""
+        padded = respelt(text, self.width, self.ignore)
+        if not unpadded:
+            return padded
+        bare = respelt(text, None, self.ignore)
+        return pc.if_else(has_length(bare, unpadded), bare, padded)
 
     def split(self, texts: list[pa.Array]) -> Paths:
         """Paths from the clean text of the ancestor columns and, last, of the code."""
-        return _ending_at_blanks(texts)
+        return around_blanks(texts)
+
+    def stand_ins(self, tree: Tree, labelled: Any) -> StandIns:
+        """How other ways to write the ``labelled`` codes of a fitted tree lead to them."""
+        return StandIns()
 
     def unplaced(self, tree: Tree) -> Any:
-        """Which nodes, as codes, do not look like this hierarchy's: those with no ancestor."""
-        return (tree.depth == 1) & (self.kind != "flat" and self != Columns(()))
+        """Which nodes, as codes, do not look like this hierarchy's: all, if none has a parent."""
+        flat = self.kind == "flat" or self == Columns(())
+        return np.full(len(tree), len(tree.levels) == 1 and not flat)
 
     def identify(self, paths: Paths) -> pa.Array:
         """The text that tells each path from all others."""
@@ -197,9 +290,13 @@ class Hierarchy:
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> Hierarchy:
-        kinds = {k.kind: k for k in (Hierarchy, Prefixes, Naics, Delimited, Columns, Table)}
         values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in state.items()}
-        return kinds[values.pop("kind")](**values)
+        if "base" in values:
+            values["base"] = Hierarchy.from_state(values["base"])
+        return (_KINDS | {"flat": Hierarchy})[values.pop("kind")](**values)
+
+    def __init_subclass__(cls) -> None:
+        _KINDS.setdefault(cls.kind, cls)
 
     def __post_init__(self) -> None:
         if self.width is not None and (not isinstance(self.width, int) or self.width < 1):
@@ -234,6 +331,34 @@ class Prefixes(Hierarchy):
     lengths: tuple[int, ...]
 
     kind = "prefixes"
+    separators: ClassVar = dict.fromkeys(";,|", 3)
+
+    def unpadded(self, text: pa.Array, numeric: bool) -> tuple[int, ...]:
+        """Those of ancestors, but for lengths to which training's codes have lost their zeros."""
+        if self.width is None:
+            return ()
+        bare = respelt(text, None, self.ignore)
+        bare = bare.filter(pc.match_substring_regex(bare, r"^[1-9]\d*$"))
+        found = set(pc.unique(pc.utf8_length(bare)).to_pylist())
+        # A code that lacks one digit has lost a zero, as a tenth of all codes would.
+        lost = found if numeric or self.width - 1 in found else ()
+        return tuple(n for n in self.lengths if n < self.width - 1 and n not in lost)
+
+    def stand_ins(self, tree: Tree, labelled: Any) -> StandIns:
+        """Short digits that training had in only one reading, with zeros or without, get that."""
+        if self.width is None:
+            return StandIns()
+        had = np.flatnonzero(tree.roll_up(labelled))[1:]
+        labels = tree.labels.take(had)
+        short = pc.less(pc.utf8_length(labels), self.width)
+        others = pc.if_else(short, respelt(labels, self.width, ""), pc.utf8_ltrim(labels, "0"))
+        differ = pc.and_(
+            pc.not_equal(others, labels), has_length(others, [*self.lengths, self.width])
+        )
+        paths = as_tuples(self.split([others.filter(differ)]))
+        pairs = zip(paths, as_tuples(tree.paths(had[np.asarray(differ)])), strict=True)
+        taken = set(strings(labels))
+        return StandIns({other: path for other, path in pairs if other[-1] not in taken})
 
     def split(self, texts: list[pa.Array]) -> Paths:
         (code,) = texts
@@ -258,6 +383,8 @@ class Naics(Prefixes):
     lengths: tuple[int, ...] = (2, 3, 4, 5, 6)
 
     kind = "naics"
+    titles = NAICS_SECTORS
+    separators: ClassVar = dict.fromkeys(";,|/ ", 3)
     joined: ClassVar[dict[str, str]] = {
         **dict.fromkeys(["31", "32", "33"], "31-33"),
         **dict.fromkeys(["44", "45"], "44-45"),
@@ -271,7 +398,7 @@ class Naics(Prefixes):
     def unplaced(self, tree: Tree) -> Any:
         return ~np.asarray(pc.ascii_is_decimal(pc.replace_substring(tree.labels, "-", "")))
 
-    def clean(self, text: pa.Array) -> pa.Array:
+    def clean(self, text: pa.Array, unpadded: Sequence[int] = ()) -> pa.Array:
         """A joined sector is spelt as its first part, whose path is that sector alone."""
         if pc.ascii_is_decimal(text).false_count:
             text = pc.replace_substring_regex(text, "^(31|44|48)[-–](?:33|45|49)$", r"\1")
@@ -334,7 +461,12 @@ class Columns(Hierarchy):
         return self.ancestors
 
     def level_names(self, depth: int) -> list[str]:
-        return [*self.ancestors, "code" if "code" not in self.ancestors else "leaf"][:depth]
+        names = [*self.ancestors, "code" if "code" not in self.ancestors else "leaf"]
+        return [*names, *super().level_names(depth)[len(names) :]][:depth]
+
+    def stand_ins(self, tree: Tree, labelled: Any) -> StandIns:
+        trained = as_tuples(tree.paths(np.flatnonzero(labelled)))
+        return StandIns.by_label(trained, len(self.ancestors))
 
     def identify(self, paths: Paths) -> pa.Array:
         return path_keys(paths)
@@ -347,6 +479,8 @@ class Columns(Hierarchy):
 class Table(Hierarchy):
     children: tuple[str, ...]
     parents: tuple[str | None, ...]
+    # Whether a code that is not listed may extend one that is.
+    extensible: bool = False
 
     kind = "table"
 
@@ -355,7 +489,29 @@ class Table(Hierarchy):
         """The position of each code of the table among the paths, and those paths."""
         return paths_from_edges(self.children, self.parents)
 
-    def clean(self, text: pa.Array) -> pa.Array:
+    @cached_property
+    def extensions(self) -> Extensions:
+        if not self.extensible:
+            return Extensions()
+        return Extensions.of(self.known[0], list(zip(self.children, self.parents, strict=True)))
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """As in :attr:`known`, and also for other spellings of the codes."""
+        listed = self.known[0]
+        return listed | {alias: listed[code] for alias, code in self.extensions.aliases}
+
+    def check_single(self, text: pa.Array, column: str) -> None:
+        for cell in strings(text.filter(pc.match_substring_regex(text, "[;,|]"))):
+            parts = re.split(" *[;,|] *", cell)
+            if cell not in self.positions and all(part in self.positions for part in parts):
+                raise several_codes(column, cell)
+
+    def unplaced(self, tree: Tree) -> Any:
+        tops = pc.is_in(tree.labels, self.known[1][0])
+        return (tree.depth == 1) & ~np.asarray(tops)
+
+    def clean(self, text: pa.Array, unpadded: Sequence[int] = ()) -> pa.Array:
         bare = respelt(text, None, self.ignore)
         if self.width is None:
             return bare
@@ -365,10 +521,16 @@ class Table(Hierarchy):
 
     def split(self, texts: list[pa.Array]) -> Paths:
         (code,) = texts
-        positions, paths = self.known
-        rows = pa.array([positions.get(text) for text in strings(code)], pa.int64())
-        top, *below = (level.take(rows) for level in paths)
-        return [pc.coalesce(top, code), *below]
+        positions, codes = self.positions, strings(code)
+        rows = [positions.get(text) for text in codes]
+        unlisted = (i for i, row in enumerate(rows) if row is None and codes[i])
+        stems = {i: positions[stem] for i in unlisted if (stem := self.extensions.stem(codes[i]))}
+        (top, *below), above = (
+            [level.take(pa.array(chosen, pa.int64())) for level in self.known[1]]
+            for chosen in (rows, stems.values())
+        )
+        extended = {i: (*path, codes[i]) for i, path in zip(stems, as_tuples(above), strict=True)}
+        return replaced([pc.coalesce(top, code), *below], extended)
 
     @cached_property
     def _spelling(self) -> Spelling:

@@ -1,5 +1,6 @@
 """Match a batch's codes to a fitted tree, and notice when they are written another way."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +14,22 @@ import pyarrow.compute as pc
 from hiergraph.core.frames import Eager, Floats, Ints, examples
 from hiergraph.hierarchy import Codes, Hierarchy, Tree
 from hiergraph.hierarchy.rows import Rows
-from hiergraph.hierarchy.text import EMPTY, SEPARATOR, TEXT, Spelling, loose, strings
+from hiergraph.hierarchy.stand_ins import StandIns
+from hiergraph.hierarchy.text import (
+    EMPTY,
+    SEPARATOR,
+    TEXT,
+    Spelling,
+    loose,
+    several_codes,
+    strings,
+    written_alike,
+)
+from hiergraph.hierarchy.tree import Paths, as_tuples, from_tuples
 
 _LARGE_BATCH = 50
 _FEW_ROWS = 20
+_SHAPE = str.maketrans("123456789", "0" * 9)
 
 
 @dataclass(frozen=True)
@@ -51,17 +64,35 @@ class Matcher:
         if len(frame) <= _FEW_ROWS and (known := self._as_trained(frame)) is not None:
             return known
         codes = self.hierarchy.read(frame, self.column, self.spellings)
-        nodes, unknown = self.tree.locate(codes.paths)
-        is_new = ~self.labelled[nodes]
-        is_new[unknown] = True
-        if len(new := is_new.nonzero()[0]):
-            names = self.hierarchy.identify([level.take(new) for level in codes.paths])
+        cells = self.cells(codes.paths)
+        nodes = cells % len(self.tree)
+        if len(new := np.flatnonzero(~self.labelled[nodes] | (cells != nodes))):
+            paths = [level.take(new) for level in codes.paths]
+            names = self.hierarchy.identify(paths)
+            self._check_single(names)
+            self._check_blanks(paths)
             self._check_spelling(names)
             lost = ~self._anchored[nodes[new]] & (np.array(strings(names), object) != "")
             if lost.any():
                 self._check_lost(codes, new[lost], names.filter(lost), strict, repeats)
-            nodes[unknown] += len(self.tree)
-        return nodes[codes.index]
+        return cells[codes.index]
+
+    def cells(self, paths: Paths) -> Ints:
+        """As :meth:`match`, for paths and with no checks."""
+        cells, unknown = self.tree.locate(paths)
+        is_new = ~self.labelled[cells]
+        is_new[unknown] = True
+        cells[unknown] += len(self.tree)
+        if is_new.any() and self.stand_ins:
+            new = is_new.nonzero()[0]
+            others = map(self.stand_ins, as_tuples([level.take(new) for level in paths]))
+            cells[new], unknown = self.tree.locate(from_tuples(list(others)))
+            cells[new[unknown]] += len(self.tree)
+        return cells
+
+    @cached_property
+    def stand_ins(self) -> StandIns:
+        return self.hierarchy.stand_ins(self.tree, self.labelled)
 
     def check_additions(self, tree: Tree, labelled: Any) -> None:
         """Warn if the ``labelled`` codes of another tree are known ones, written another way."""
@@ -103,12 +134,46 @@ class Matcher:
         bare = loose(pa.array(self._trained, TEXT))
         return dict(zip(strings(bare), self._trained, strict=True))
 
+    @cached_property
+    def _shapes(self) -> set[str]:
+        return {name.rpartition(SEPARATOR)[2].translate(_SHAPE) for name in self._trained}
+
+    @cached_property
+    def _singles(self) -> set[str]:
+        """The codes of training, unless it had lists as codes of their own."""
+        labels = self.tree.labels.filter(self.labelled)
+        return set() if pc.match_substring_regex(labels, "[;,|]").true_count else {*strings(labels)}
+
+    def _check_single(self, names: Any) -> None:
+        for name in strings(names.filter(pc.match_substring_regex(names, "[;,|]"))):
+            parts = [part.rpartition(SEPARATOR)[2].strip() for part in re.split("[;,|]", name)]
+            if sum(part in self._singles for part in parts if part) > 1:
+                raise several_codes(self.column, _shown(name))
+
+    def _check_blanks(self, paths: Paths) -> None:
+        if not self.stand_ins.shared:
+            return
+        if found := [path for path in as_tuples(paths) if self.stand_ins.is_ambiguous(path)]:
+            warnings.warn(
+                f"Column {self.column!r} has codes with a blank ancestor that training had under "
+                f"several parents, such as {examples(path[-1] for path in found)}. They count as "
+                f"new codes. Fill in {examples(self.hierarchy.columns)}.",
+                stacklevel=5,
+            )
+
+    def _is_miswritten(self, name: str, known: str) -> bool:
+        """Not if it has the form of other training codes, as "0380" has beside "380"."""
+        shape = name.rpartition(SEPARATOR)[2].translate(_SHAPE)
+        same_label = name.rpartition(SEPARATOR)[2] == known.rpartition(SEPARATOR)[2]
+        usual = shape in self._shapes and not same_label
+        return name != known and not usual and written_alike(name, known)
+
     def _check_spelling(self, names: Any) -> None:
         known = self._known
         pairs = [
             f"{_shown(name)!r} for {_shown(known[bare])!r}"
             for bare, name in zip(strings(loose(names)), strings(names), strict=True)
-            if bare and known.get(bare, name) != name
+            if bare in known and bare and self._is_miswritten(name, known[bare])
         ]
         if pairs:
             warnings.warn(

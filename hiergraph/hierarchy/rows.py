@@ -9,6 +9,7 @@ from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Eager, Floats, Ints, Lazy, Term, collected
 from hiergraph.core.lazy import column_of, compared_exactly
 from hiergraph.hierarchy.kinds import Hierarchy
+from hiergraph.hierarchy.stand_ins import completed
 from hiergraph.hierarchy.text import MAX_CODES, Spelling, too_many_codes
 from hiergraph.hierarchy.tree import Tree
 
@@ -26,8 +27,9 @@ class Rows:
         self, frame: Eager, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
     ) -> None:
         codes = hierarchy.read(frame, column, known)
+        paths = completed(codes.paths, len(hierarchy.columns))
         self.column, self.hierarchy = column, hierarchy
-        self.tree, nodes = Tree.build(codes.paths)
+        self.tree, nodes = Tree.build(paths)
         self.node, self.spellings = nodes[codes.index], codes.spellings
 
     def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:

@@ -1,5 +1,7 @@
 """Turn a column of codes, of any type, into its distinct texts."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -10,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hiergraph.core.distinct import factorize
+from hiergraph.core.distinct import check_decoded, factorize
 from hiergraph.core.frames import Ints, examples
 
 TEXT = pa.large_string()
@@ -24,19 +26,26 @@ MAX_CODES = 20_000_000
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a column wrote its codes: what it takes to notice the same codes written otherwise."""
+    """How a column wrote its codes: what it takes to notice the same codes written otherwise.
+
+    Codes of the ``unpadded`` lengths are short by right, and have lost no zeros.
+    """
 
     numeric: bool = False
     zero_led: str | None = None
     dotted: bool = False
+    unpadded: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unpadded", tuple(self.unpadded))
 
     @classmethod
-    def of(cls, text: pa.Array, *, numeric: bool) -> Spelling:
+    def of(cls, text: pa.Array, *, numeric: bool, unpadded: Sequence[int] = ()) -> Spelling:
         led = text.filter(pc.starts_with(text, "0"))
         if len(led):
             led = led.filter(pc.match_substring_regex(led, r"^0\d+$"))
         dotted = bool(pc.match_substring(text, ".").true_count)
-        return cls(numeric, led[0].as_py() if len(led) else None, dotted)
+        return cls(numeric, led[0].as_py() if len(led) else None, dotted, unpadded)
 
     def join(self, other: Spelling, column: str) -> Spelling:
         """The spelling of both together, or an error if one of them has lost its zeros."""
@@ -47,7 +56,8 @@ class Spelling:
                 "given as numbers, which have lost any leading zeros. Read the column as text "
                 "everywhere, or declare the codes' fixed width with width= on the hierarchy."
             )
-        return Spelling(numeric, zero_led, self.dotted or other.dotted)
+        dotted, unpadded = self.dotted or other.dotted, self.unpadded or other.unpadded
+        return Spelling(numeric, zero_led, dotted, unpadded)
 
 
 def distinct_text(column: nw.Series[Any]) -> tuple[Ints, pa.Array, bool]:
@@ -66,6 +76,7 @@ def distinct_text(column: nw.Series[Any]) -> tuple[Ints, pa.Array, bool]:
         raise _no_codes(column.name, error) from error
     if len(values) > MAX_CODES:
         raise too_many_codes(column.name)
+    check_decoded(values, f"Column {column.name!r}")
     if isinstance(values, np.ndarray):
         text, numeric = _mixed_text(values, column.name)
     else:
@@ -78,6 +89,18 @@ def too_many_codes(column: str) -> ValueError:
         f"Column {column!r} has over {MAX_CODES:,} distinct codes, which is the limit. "
         "If it is an id, leave it out; else cut the codes to a coarser level."
     )
+
+
+def several_codes(column: str, cell: str) -> ValueError:
+    return ValueError(
+        f"Column {column!r} has several codes in one cell, such as {cell[:80]!r}. Pass a column of "
+        "lists of codes, or name what separates them: CodeSet(hierarchy, delimiter=';') in Python, "
+        "--code COLUMN:split=; on the command line."
+    )
+
+
+def has_length(text: pa.Array, lengths: Sequence[int]) -> pa.Array:
+    return pc.is_in(pc.utf8_length(text), pa.array(lengths, pa.int64()))
 
 
 def trimmed(text: pa.Array) -> pa.Array:
@@ -116,6 +139,15 @@ def loose(text: pa.Array) -> pa.Array:
     return pc.utf8_ltrim(bare, "0")
 
 
+def written_alike(one: str, other: str) -> bool:
+    """Whether codes that are :func:`loose` alike may be one: "3/83" and "38/3" can't."""
+    first, second = (
+        {len(re.sub(r"[\W_]", "", code[mark.end() :])) for mark in re.finditer(r"[\W_]+", code)}
+        for code in (one, other)
+    )
+    return first <= second or second <= first
+
+
 def strings(text: pa.Array) -> list[Any]:
     """The Python strings of ``text``."""
     return text.to_numpy(zero_copy_only=False).tolist()
@@ -150,7 +182,7 @@ def _mixed_text(values: Any, column: str) -> tuple[pa.Array, bool]:
                 floats.append(float(value) if isinstance(value, Decimal) else value)
             texts.append(str(int(value)) if abs(value) != np.inf else None)
         else:
-            texts.append(value.decode() if isinstance(value, bytes) else str(value))
+            texts.append(str(value))
     _check_whole(np.array(floats), column)
     return pa.array(texts, TEXT), numeric
 

@@ -1,5 +1,6 @@
 """A tree of nodes held in arrays, built from codes' paths."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from hiergraph.hierarchy.text import EMPTY, SEPARATOR, TEXT, strings
 
 # One array of labels per level, top first; null below the end of a path.
 type Paths = list[pa.Array]
+type Path = tuple[str, ...]
 ROOT = "(all)"
 
 
@@ -158,14 +160,15 @@ class Tree:
         deeper = np.cumsum(by_level[..., ::-1], axis=-1)[..., ::-1]
         return np.insert(deeper, deeper.shape[-1], 0, axis=-1)[..., self.depth]
 
-    def describe(self, shown: Any) -> pd.DataFrame:
+    def describe(self, shown: Any, titles: Mapping[str, str]) -> pd.DataFrame:
         """The ``shown`` nodes, parents before their children, indexed by their numbers."""
         order = sorted(
             np.flatnonzero(shown), key=lambda n: self.keys[n].split(SEPARATOR) if n else []
         )
         columns = {"node": np.arange(len(self)), "parent": self.parent, "level": self.depth}
         paths = ["", *(key.replace(SEPARATOR, " > ") for key in self.keys[1:])]
-        return pd.DataFrame({**columns, "code": strings(self.labels), "path": paths}).iloc[order]
+        table = pd.DataFrame({**columns, "code": strings(self.labels), "path": paths}).iloc[order]
+        return table.assign(title=table["code"].map(titles).fillna("")) if titles else table
 
     def to_networkx(self, attributes: dict[str, list[Any]] | None = None) -> nx.DiGraph:
         """Edges from parent to child. A node is named by its label, or by its path if shared."""
@@ -193,8 +196,8 @@ class Tree:
         return cls(state["parent"], pa.array(state["labels"], TEXT))
 
     def _nearest(self, key: str) -> int:
-        while key := key.rpartition(SEPARATOR)[0]:
-            if key in self._nodes:
+        while SEPARATOR in key:
+            if (key := key.rpartition(SEPARATOR)[0]) in self._nodes:
                 return self._nodes[key]
         return 0
 
@@ -217,6 +220,31 @@ def path_keys(paths: Paths) -> pa.Array:
 def last_labels(paths: Paths) -> pa.Array:
     """The label at which each path ends."""
     return pc.coalesce(*reversed(paths), EMPTY)
+
+
+def as_tuples(paths: Paths) -> list[Path]:
+    """Each path's labels."""
+    rows = zip(*map(strings, paths), strict=True)
+    return [tuple(label for label in row if label is not None) for row in rows]
+
+
+def from_tuples(paths: Sequence[Path], depth: int = 1) -> Paths:
+    """The reverse of :func:`as_tuples`, with at least ``depth`` levels."""
+    return [
+        pa.array([path[level] if level < len(path) else None for path in paths], TEXT)
+        for level in range(max([depth, *map(len, paths)]))
+    ]
+
+
+def replaced(paths: Paths, changes: Mapping[int, Path]) -> Paths:
+    """With other paths at some positions."""
+    if not changes:
+        return paths
+    size, new = len(paths[0]), from_tuples(list(changes.values()), len(paths))
+    source = np.arange(size)
+    source[list(changes)] = size + np.arange(len(changes))
+    old = [*paths, *[pa.nulls(size, TEXT)] * (len(new) - len(paths))]
+    return [pa.concat_arrays(pair).take(source) for pair in zip(old, new, strict=True)]
 
 
 _SEPARATOR = pa.scalar(SEPARATOR, TEXT)

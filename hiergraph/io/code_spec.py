@@ -9,17 +9,21 @@ from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.sets import CodeSet
 from hiergraph.io.reading import TableFile
 
+_OFFICIAL = ("naics", "icd9", "icd10", "hs")
+_REVISED = ("recoded", "old", "new", "revision")
 _SETTINGS = {
     "flat": (),
-    "naics": (),
+    **dict.fromkeys(_OFFICIAL, ()),
     "prefixes": ("width", "ignore"),
     "delimiter": (),
     "columns": (),
     "table": ("child", "parent"),
 }
-_FORMS = "naics, prefixes=2,4, delimiter=/, columns=top,middle, table=FILE or flat"
+_FORMS = "naics, icd9, icd10, hs, prefixes=2,4, delimiter=/, columns=top,middle, table=FILE or flat"
 # Only a colon before a keyword separates, so names, paths and delimiters may hold colons.
-_KEYWORD = re.compile(r":(?=(?:naics|flat)$|[a-z]+=)", flags=re.IGNORECASE)
+_KEYWORD = re.compile(
+    rf":(?=(?:{'|'.join(_OFFICIAL)}|flat)(?:$|:[a-z]+=)|[a-z]+=)", flags=re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,11 @@ class CodeSpec:
             others = [part for part in parts if not _several([part])]
             single = cls.parse(":".join([column, *others]), [*columns, column])
             return replace(single, members=CodeSet(None, across or [column], where.get("split")))
+        if starts := [i for i, part in enumerate(parts) if part.lower().startswith("recoded=")]:
+            # Each concordance takes the settings after it, and revises all before it.
+            earlier = cls.parse(":".join([name, *parts[: starts[-1]]]), columns)
+            hierarchy = _recoded(text, earlier.hierarchy or Hierarchy(), parts[starts[-1] :])
+            return replace(earlier, hierarchy=hierarchy)
         column = match_column(name, columns)
         (kind, value), *rest = [part.partition("=")[::2] for part in parts or ["flat"]]
         kind, settings = kind.lower(), dict(rest)
@@ -84,8 +93,8 @@ class CodeSpec:
             allowed = " and ".join(_SETTINGS[kind]) or "no settings"
             raise ValueError(f"In {text!r}, {kind} takes {allowed}, but not {unknown}.")
         match kind:
-            case "naics":
-                return cls(column, Hierarchy.naics())
+            case _ if kind in _OFFICIAL:
+                return cls(column, getattr(Hierarchy, kind)())
             case "prefixes":
                 return cls(column, _prefixes(text, value, **settings))
             case "delimiter":
@@ -113,6 +122,19 @@ def _prefixes(text: str, lengths: str, width: str | None = None, ignore: str = "
             f"In {text!r}, lengths must be whole numbers, as in hs6:prefixes=2,4:width=6."
         ) from None
     return Hierarchy.from_prefixes(numbers, width=digits, ignore=ignore)
+
+
+def _recoded(text: str, hierarchy: Hierarchy, parts: Iterable[str]) -> Hierarchy:
+    settings = {key.lower(): value for key, _, value in (part.partition("=") for part in parts)}
+    if unknown := sorted(set(settings).difference(_REVISED)):
+        raise ValueError(
+            f"In {text!r}, recoded=FILE takes old, new and revision, but not {unknown}. "
+            "Put the hierarchy before it."
+        )
+    path, names = settings.pop("recoded"), {"old": "old", "new": "new"} | settings
+    file = TableFile(path, having=list(names.values()))
+    found = {role: file.column(name) for role, name in names.items()}
+    return hierarchy.recoded(file.read(text=file.columns), **found)
 
 
 def _table(path: str, child: str = "child", parent: str = "parent") -> Hierarchy:

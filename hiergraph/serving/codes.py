@@ -154,7 +154,7 @@ class FittedCode:
 
     def table(self, classes: tuple[object, ...]) -> pd.DataFrame:
         """See :meth:`BlendClassifier.table`. ``classes`` are those of a multiclass target."""
-        nodes = self.tree.describe(self.figures["count"][0] > 0)
+        nodes = self.tree.describe(self.figures["count"][0] > 0, self.hierarchy.titles)
         parts = [
             nodes.assign(
                 **({"class": classes[output]} if classes else {}),

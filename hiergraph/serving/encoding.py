@@ -128,7 +128,7 @@ class Encoding:
         }
         if not figures["adjustment"].any():
             del figures["adjustment"]
-        nodes, parts = tree.describe(shown), []
+        nodes, parts = tree.describe(shown, self.hierarchy.titles), []
         for output in range(value.shape[1]):
             label = (
                 {"class": sums.target.classes[output]} if sums.target.task == "multiclass" else {}

@@ -10,7 +10,8 @@ from hiergraph.core.columns import ColumnLayout, beside_code, check_distinct
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.sql_dialects import Dialect, dialect_called
 from hiergraph.serving.sql_lookup import ROOT, UNSEEN, lookup_table, value_columns
-from hiergraph.serving.sql_paths import Steps, key_expressions
+from hiergraph.serving.sql_paths import key_expressions
+from hiergraph.serving.sql_text import Steps
 
 _LOOKUP = "hiergraph_lookup"
 
@@ -88,9 +89,10 @@ def _values(
     """Each output by its name, and the joins that they read. A ``loaded`` table may change."""
     sql, stored, values, joins = steps.dialect, value_columns(encodings), {}, []
     for number, (column, encoding) in enumerate(encodings.items()):
-        keys = key_expressions(encoding, columns, steps)
-        own, *above = aliases = [f"n{number}_{depth}" for depth in range(len(keys))]
-        for alias, key in zip(aliases, keys, strict=True):
+        own, above = key_expressions(encoding, columns, steps)
+        kinds = [""] * len(own) + [UNSEEN] * len(above)
+        aliases = {f"n{number}_{depth}": kind for depth, kind in enumerate(kinds)}
+        for alias, key in zip(aliases, own + above, strict=True):
             on = sql.matches(alias, sql.literal(column), key)
             joins.append(f"LEFT JOIN {lookup} AS {alias} ON {on}")
         for i, suffix in enumerate(encoding.suffixes):
@@ -98,7 +100,7 @@ def _values(
             if loaded:
                 is_root = sql.matches("n", sql.literal(column), sql.literal(ROOT))
                 root = f"(SELECT MAX(n.{value}) FROM {lookup} AS n WHERE {is_root})"
-            found = [f"{own}.{value}", *(f"{alias}.{UNSEEN}{value}" for alias in above), root]
+            found = [*(f"{alias}.{kind}{value}" for alias, kind in aliases.items()), root]
             name = beside_code(column, suffix) if keep_codes else column + suffix
             values[name] = f"CAST(COALESCE({', '.join(found)}) AS {sql.double})"
     return values, joins

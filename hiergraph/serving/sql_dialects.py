@@ -3,6 +3,7 @@
 Users' text enters a query only through ``literal`` and ``name``.
 """
 
+import re
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -104,6 +105,9 @@ class Dialect:
 
     def trim(self, x: str, characters: str) -> str:
         return f"TRIM(BOTH {characters} FROM {x})"
+
+    def trim_end(self, x: str, text: str) -> str:
+        return f"TRIM(TRAILING {self.literal(text)} FROM {x})"
 
     def after_digits(self, x: str) -> str:
         return f"TRIM(LEADING '0123456789' FROM {x})"
@@ -251,6 +255,9 @@ class SQLite(Dialect):
     def trim(self, x: str, characters: str) -> str:
         return f"TRIM({x}, {characters})"
 
+    def trim_end(self, x: str, text: str) -> str:
+        return f"RTRIM({x}, {self.literal(text)})"
+
     def after_digits(self, x: str) -> str:
         return f"LTRIM({x}, '0123456789')"
 
@@ -316,6 +323,9 @@ class MariaDB(Dialect):
 
     def trim(self, x: str, characters: str) -> str:
         return f"REGEXP_REPLACE({x}, CONCAT('^[', {characters}, ']+|[', {characters}, ']+$'), '')"
+
+    def trim_end(self, x: str, text: str) -> str:
+        return f"REGEXP_REPLACE({x}, {self.literal(f'[{re.escape(text)}]+$')}, '')"
 
     def after_digits(self, x: str) -> str:
         return f"REGEXP_REPLACE({x}, '^[0-9]+', '')"

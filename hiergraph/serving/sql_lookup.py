@@ -1,19 +1,20 @@
 """The look-up table that a query joins, and the keys of its rows."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from hiergraph.hierarchy.kinds import Table
-from hiergraph.hierarchy.text import SEPARATOR, TEXT, strings
-from hiergraph.hierarchy.tree import Paths, last_labels, path_keys
+from hiergraph.hierarchy.kinds import Hierarchy, Table
+from hiergraph.hierarchy.recoded import Recoded
+from hiergraph.hierarchy.text import TEXT
+from hiergraph.hierarchy.tree import Path, as_tuples, from_tuples
 from hiergraph.serving.encoding import Encoding
 
+# By key: a path as a query derives it, and the path that is looked up for it.
+type Rows = dict[str, tuple[Path, Path]]
 # A key is a path, as in "54 > 541". A ">" in a label is doubled, so no code has another's key.
 MARK, BETWEEN, MISSING, ROOT = ">", " > ", "<missing>", "<all>"
 UNSEEN = "unseen_"
@@ -33,42 +34,69 @@ def value_columns(encodings: Mapping[str, Encoding]) -> dict[str, str]:
     return names
 
 
+def written_as(hierarchy: Hierarchy) -> Hierarchy:
+    """The hierarchy whose paths a query derives. Revisions are left to the look-up table."""
+    return hierarchy.base if isinstance(hierarchy, Recoded) else hierarchy
+
+
+def label_mark(level: int, *, blank: bool) -> str:
+    """Begins the key of a label alone, for rows with a ``blank`` ancestor or for the others."""
+    return f"<{'blank' if blank else 'any'} {level}> "
+
+
 def lookup_table(encodings: Mapping[str, Encoding]) -> pd.DataFrame:
     """One row per code column and key: the outputs for that code, and for unseen codes below."""
     names, parts = value_columns(encodings), []
     for column, encoding in encodings.items():
-        if isinstance(encoding.hierarchy, Table):
-            paths, lookup = _listed_codes(encoding, encoding.hierarchy)
-            keys = _keys([last_labels(paths)])
-        else:
-            paths, lookup = encoding.tree.paths(), encoding.lookup[..., 1:]
-            keys = _keys(paths)
-        lookup = np.concatenate([encoding.lookup[:, [1, 1], :1], lookup], axis=-1)
+        rows = _by_path(encoding) | _by_label(encoding)
+        keys, size = sorted(rows), len(encoding.tree)
+        written = [rows[key][0] for key in keys]
+        cells = np.append(size, encoding.matcher.cells(from_tuples([rows[k][1] for k in keys])))
         part = {
             "code_column": column,
             # The root comes first, and its key keeps a loader from reading keys as numbers.
             "code_key": [ROOT, *keys],
-            "code": [ROOT, *(label or MISSING for label in strings(last_labels(paths)))],
-            "level": np.append(0, sum(np.asarray(level.is_valid()) for level in paths)),
+            "code": [ROOT, *(path[-1] or MISSING for path in written)],
+            "level": [0, *map(len, written)],
         }
-        for suffix, (own, unseen) in zip(encoding.suffixes, lookup, strict=True):
-            part |= {names[suffix]: own, UNSEEN + names[suffix]: unseen}
-        rows = pd.DataFrame(part)
-        parts += [rows[:1], rows[1:].sort_values("code_key")]
+        for suffix, values in zip(encoding.suffixes, encoding.lookup, strict=True):
+            part[names[suffix]] = values.ravel()[cells]
+            part[UNSEEN + names[suffix]] = values[1, cells % size]
+        parts.append(pd.DataFrame(part))
     return pd.concat(parts, ignore_index=True)
 
 
-def _keys(paths: Paths) -> list[str]:
-    keys = pc.replace_substring(path_keys(paths), MARK, 2 * MARK)
-    return [key or MISSING for key in strings(pc.replace_substring(keys, SEPARATOR, BETWEEN))]
+def _by_path(encoding: Encoding) -> Rows:
+    """Every path that a query may derive and that leads to more than its parent does."""
+    hierarchy, base = encoding.hierarchy, written_as(encoding.hierarchy)
+    written = [*as_tuples(encoding.tree.paths()), *encoding.matcher.stand_ins.paths]
+    if isinstance(hierarchy, Recoded):
+        written = hierarchy.as_written(written)
+    if isinstance(base, Table):
+        # SQL can't derive a listed code's ancestors, so every such code is looked up beforehand.
+        codes = [*base.positions, *(path[-1] for path in written)]
+        paths, keys = base.split([pa.array(codes, TEXT)]), [_key([code]) for code in codes]
+        written = as_tuples(paths)
+    else:
+        paths, keys = from_tuples(written), list(map(_key, written))
+    found = as_tuples(hierarchy.moved(paths)) if isinstance(hierarchy, Recoded) else written
+    return dict(zip(keys, zip(written, found, strict=True), strict=True))
 
 
-def _listed_codes(encoding: Encoding, hierarchy: Table) -> tuple[Paths, Any]:
-    """SQL can't derive a listed code's ancestors, so every such code is looked up beforehand."""
-    top = encoding.tree.keys[encoding.tree.levels[0].nodes]
-    codes = list(dict.fromkeys([*hierarchy.known[0], *top]))
-    paths = hierarchy.split([pa.array(codes, TEXT)])
-    nodes, unknown = encoding.tree.locate(paths)
-    below = np.isin(np.arange(len(codes)), unknown)
-    own = np.where(below, encoding.lookup[:, 1, nodes], encoding.lookup[:, 0, nodes])
-    return paths, np.stack([own, own], axis=1)
+def _by_label(encoding: Encoding) -> Rows:
+    """The labels that lead to their nodes though ancestor columns are blank."""
+    hierarchy, stand_ins, rows = encoding.hierarchy, encoding.matcher.stand_ins, {}
+    moves = hierarchy.moves if isinstance(hierarchy, Recoded) else {}
+    for blank, homes in ((True, stand_ins.if_blank), (False, stand_ins.if_full)):
+        found = dict(homes)
+        for (code,), (head, *rest) in moves.items() if homes else ():
+            if home := homes.get((stand_ins.last, head)):
+                found[stand_ins.last, code] = (*home, *rest)
+        for (level, label), path in found.items():
+            key = label_mark(level, blank=blank) + _key([label])
+            rows[key] = (*path[:level], label), path
+    return rows
+
+
+def _key(path: Sequence[str]) -> str:
+    return BETWEEN.join(label.replace(MARK, 2 * MARK) or MISSING for label in path)
