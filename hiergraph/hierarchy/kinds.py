@@ -331,7 +331,8 @@ class Prefixes(Hierarchy):
     lengths: tuple[int, ...]
 
     kind = "prefixes"
-    separators: ClassVar = dict.fromkeys(";,|", 3)
+    # "541,511" is one number.
+    separators: ClassVar = {";": 3, "|": 3, ",": 4}
 
     def unpadded(self, text: pa.Array, numeric: bool) -> tuple[int, ...]:
         """Those of ancestors, but for lengths to which training's codes have lost their zeros."""
@@ -384,7 +385,7 @@ class Naics(Prefixes):
 
     kind = "naics"
     titles = NAICS_SECTORS
-    separators: ClassVar = dict.fromkeys(";,|/ ", 3)
+    separators: ClassVar = Prefixes.separators | {"/": 4, " ": 4}
     joined: ClassVar[dict[str, str]] = {
         **dict.fromkeys(["31", "32", "33"], "31-33"),
         **dict.fromkeys(["44", "45"], "44-45"),

@@ -6,7 +6,6 @@ successors does not tie them all together.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
 
 # A revision's number, an old code, and a code that takes over some or all of it.
 type Link = tuple[int, str, str]
@@ -15,7 +14,8 @@ _FEW = 3
 
 
 class Revisions:
-    """
+    """The families that some links make.
+
     Attributes
     ----------
     reused : set of str
@@ -95,7 +95,7 @@ class Revisions:
         sources = defaultdict(list)
         for (news, _), olds in groups.items():
             for new in news - self.reused:
-                sources[new].append((len(news), -len(commonprefix([new, olds[0]])), olds))
+                sources[new].append((len(news), -sum(map(str.__eq__, new, olds[0])), olds))
         for new, found in sorted(sources.items()):
             whole = [old for size, _, olds in found for old in olds if size == 1 and old != new]
             if new in known or len(whole) > 1:

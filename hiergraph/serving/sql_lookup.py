@@ -48,8 +48,8 @@ def lookup_table(encodings: Mapping[str, Encoding]) -> pd.DataFrame:
     """One row per code column and key: the outputs for that code, and for unseen codes below."""
     names, parts = value_columns(encodings), []
     for column, encoding in encodings.items():
-        rows = _by_path(encoding) | _by_label(encoding)
-        keys, size = sorted(rows), len(encoding.tree)
+        rows = dict(sorted(_by_path(encoding).items()) + sorted(_by_label(encoding).items()))
+        keys, size = list(rows), len(encoding.tree)
         written = [rows[key][0] for key in keys]
         cells = np.append(size, encoding.matcher.cells(from_tuples([rows[k][1] for k in keys])))
         part = {
