@@ -32,6 +32,7 @@ from hiergraph.hierarchy.text import (
     Spelling,
     distinct_text,
     has_length,
+    loose,
     respelt,
     several_codes,
     strings,
@@ -509,8 +510,12 @@ class Table(Hierarchy):
                 raise several_codes(column, cell)
 
     def unplaced(self, tree: Tree) -> Any:
-        tops = pc.is_in(tree.labels, self.known[1][0])
-        return (tree.depth == 1) & ~np.asarray(tops)
+        """Unlisted codes that extend no listed one, or that are one in another format."""
+        listed = pa.array(self.known[0], TEXT)
+        if not (unlisted := ~np.asarray(pc.is_in(tree.labels, listed)))[1:].any():
+            return unlisted
+        alike = np.asarray(pc.is_in(loose(tree.labels), loose(listed)))
+        return unlisted & (alike | (tree.depth == 1))
 
     def clean(self, text: pa.Array, unpadded: Sequence[int] = ()) -> pa.Array:
         bare = respelt(text, None, self.ignore)

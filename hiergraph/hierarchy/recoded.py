@@ -66,8 +66,7 @@ class Recoded(Hierarchy):
     def moves(self) -> dict[Path, Path]:
         """From the path that ``base`` gives a code to its path here; below any ancestor columns."""
         revisions, own = self._revisions, self._own
-        lines = {code: revisions.lineage(code) for code in own}
-        lines = {c: line for c, line in lines.items() if len(line) > 1 or c in self._heads}
+        lines = revisions.lines
         # A family stands where its newest member does, of those that have ancestors.
         ranked = sorted(lines, key=lambda c: (len(own[c]) > 1, revisions.latest[c], -len(lines[c])))
         places = {lines[code][0]: own[code] for code in ranked}
@@ -96,16 +95,16 @@ class Recoded(Hierarchy):
 
     def as_written(self, paths: Sequence[Path]) -> list[Path]:
         """The reverse of :meth:`moved`, and the other members of those paths' families."""
-        first, sources, families = len(self.columns), {}, defaultdict(list)
+        first, sources, families = len(self.columns), defaultdict(list), defaultdict(list)
         for source, target in self.moves.items():
-            sources[target] = source
+            sources[target].append(source)
             families[target[0]].append(source)
         written = [] if first else list(self.moves)
         for path in paths:
             above, own = path[:first], path[first:]
             ends = (n for n in range(len(own), 0, -1) if own[:n] in sources)
             end = next(ends, 0)
-            written.append((*above, *sources.get(own[:end], ()), *own[end:]))
+            written += [(*above, *source, *own[end:]) for source in sources.get(own[:end], [()])]
             if first and len(own) == 1:
                 written += [(*above, *source) for source in families.get(own[0], ())]
         return written
@@ -128,7 +127,7 @@ class Recoded(Hierarchy):
                     found.paths.setdefault(path[:n], path)
         with_rows = {path[first:] for path in below} & families
         for code, path in placed.items():
-            if first and (home := found.if_blank.get((first, path[0]))) and code in self._heads:
+            if (home := found.if_blank.get((first, path[0]))) and code in self._revisions.lines:
                 # A successor is found also if it is filed under other ancestors.
                 found.if_full[first, path[0]] = home
             if path in rows_of or any(
@@ -140,7 +139,7 @@ class Recoded(Hierarchy):
                 if not first:
                     found.paths[path] = other
                 elif len(path) == 1:
-                    found.if_blank[first, code] = found.if_full[first, code] = other
+                    found.if_blank[first, path[0]] = found.if_full[first, path[0]] = other
         return found
 
     def identify(self, paths: Paths) -> pa.Array:
@@ -193,10 +192,6 @@ class Recoded(Hierarchy):
         return Revisions(zip(self.steps, self.olds, self.news, strict=True))
 
     @cached_property
-    def _heads(self) -> set[str]:
-        return set(self._revisions.parent.values())
-
-    @cached_property
     def _own(self) -> dict[str, Path]:
         """Each listed code's path in ``base``."""
         codes = pa.array(self._revisions.latest, TEXT)
@@ -213,7 +208,7 @@ class Recoded(Hierarchy):
 
     def _above(self, code: str) -> range:
         """How many levels up from the code its family reaches."""
-        return range(min(len(self._revisions.lineage(code)), _GENERATIONS + 1))
+        return range(min(len(self._revisions.lines.get(code, [code])), _GENERATIONS + 1))
 
     def __repr__(self) -> str:
         return f"{self.base!r}.recoded(<{len(self.olds)} rows>)"

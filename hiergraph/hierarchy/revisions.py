@@ -6,6 +6,7 @@ successors does not tie them all together.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 # A revision's number, an old code, and a code that takes over some or all of it.
 type Link = tuple[int, str, str]
@@ -20,9 +21,6 @@ class Revisions:
     ----------
     reused : set of str
         Codes that were retired, and then given to something else. They join no family.
-    parent : dict
-        The code that each leans on. A merger is the parent of its parts, and any other
-        successor is a child of its predecessor.
     latest : dict
         For each code, how recently it was in use.
     """
@@ -39,7 +37,10 @@ class Revisions:
                 self._before[new].append((step, old))
                 self._after[old].append((step, new))
         self.reused = {code for code in list(self._before) if self._is_reused(code)}
-        self.parent: dict[str, str] = {}
+        # A merger is the parent of its parts, and any other successor its predecessor's child.
+        self._parent: dict[str, str] = {}
+        # The sole successors of a sole predecessor, and those of them that are no more than that.
+        self._replacing: set[str] = set()
         self._renamed: set[str] = set()
         known: set[str] = set()
         for successors in self._steps.values():
@@ -47,17 +48,28 @@ class Revisions:
             self._revise(successors, known)
             known.update(*successors.values())
 
-    def lineage(self, code: str) -> list[str]:
-        """The head of the code's family, and so on down to the code."""
-        line = [code]
-        while line[-1] in self.parent:
-            line.append(self.parent[line[-1]])
-        return line[::-1]
+    @cached_property
+    def lines(self) -> dict[str, list[str]]:
+        """For each code of a family, the nodes from its head to the code, by their last names."""
+        linked = self._parent.keys() | self._parent.values()
+        lines = {
+            code: [above for above in self._lineage(code) if above not in self._renamed]
+            for code in sorted(self.latest, key=self.latest.__getitem__)
+            if code in linked
+        }
+        names = {line[-1]: code for code, line in lines.items()}
+        return {code: [names.get(node, node) for node in line] for code, line in lines.items()}
 
     def relatives(self, code: str, *, distant: bool) -> Iterator[str]:
         """Predecessors and then successors, the nearest first; ``distant`` ones share little."""
         for forward in (False, True):
             yield from self._walk(code, forward, distant)
+
+    def _lineage(self, code: str) -> list[str]:
+        line = [code]
+        while line[-1] in self._parent:
+            line.append(self._parent[line[-1]])
+        return line[::-1]
 
     def _walk(
         self, code: str, forward: bool, distant: bool, start: float | None = None
@@ -92,6 +104,8 @@ class Revisions:
         for old, news in successors.items():
             if old not in self.reused:
                 groups[frozenset(news), old if old in news else ""].append(old)
+        # A list of changes alone may leave out that an old code goes on, so proves no renaming.
+        complete = any(old in news for old, news in successors.items())
         sources = defaultdict(list)
         for (news, _), olds in groups.items():
             for new in news - self.reused:
@@ -102,7 +116,9 @@ class Revisions:
                 self._gather(whole, new)
             elif whole:
                 self._lean(new, whole[0])
-                self._renamed.add(new)
+                self._replacing.add(new)
+                if complete:
+                    self._renamed.add(new)
             elif len(olds := min(found)[2]) == 1:
                 self._lean(new, olds[0])
             else:
@@ -116,16 +132,16 @@ class Revisions:
         """Put the ``parts``, each with its former names, under the ``merger``."""
         heads = []
         for part in parts:
-            while part in self._renamed:
-                part = self.parent[part]
+            while part in self._replacing:
+                part = self._parent[part]
             heads.append(part)
         # Where all parts came from one code, so does their merger.
-        origin, *others = {self.parent.get(head) for head in heads} or {None}
-        if origin is not None and not others and merger not in self.parent:
+        origin, *others = {self._parent.get(head) for head in heads} or {None}
+        if origin is not None and not others and merger not in self._parent:
             self._lean(merger, origin)
         for head in heads:
             self._lean(head, merger)
 
     def _lean(self, code: str, parent: str) -> None:
-        if code not in self.lineage(parent):
-            self.parent[code] = parent
+        if code not in self._lineage(parent):
+            self._parent[code] = parent

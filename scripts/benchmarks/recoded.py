@@ -3,6 +3,8 @@
 Writes results/recoded.md.
 """
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from accuracy_cases import DATA, TABULAR
@@ -15,6 +17,7 @@ from hiergraph.core.tasks import gain, row_loss
 
 SPEC = TABULAR["sba"]
 FOLDS, REPEATS = 5, 3
+SETUPS = [("as filed", "2022"), ("2022", "as filed"), ("as filed", "as filed")]
 
 
 def in_2022(codes: pd.Series, concordance: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
@@ -32,17 +35,7 @@ def main() -> None:
     loans = pd.read_parquet(DATA / "tabular" / "sba.parquet")
     concordance = pd.read_csv(DATA / "naics" / "naics_concordance.csv", dtype=str)
     old, y = loans["NAICS"].astype(str), loans[SPEC["target"]].to_numpy()
-    new = in_2022(old, concordance, np.random.default_rng(0))
-    renamed = (old != new).to_numpy()
-    mixed = old.where(np.random.default_rng(1).random(len(old)) < 0.9, new)
     plain = Hierarchy.naics()
-    recoded = plain.recoded(concordance, old="from_code", new="to_code")
-    setups = [
-        ("as filed", old, "2022", new),
-        ("as filed, a tenth in 2022", mixed, "2022", new),
-        ("2022", new, "as filed", old),
-        ("as filed", old, "as filed", old),
-    ]
     folds = list(RepeatedKFold(n_splits=FOLDS, n_repeats=REPEATS, random_state=0).split(y))
     baseline = row_loss("binary", y, np.full(len(y), y.mean()))
 
@@ -55,13 +48,18 @@ def main() -> None:
         return loss
 
     rows = []
-    for trained, known, tested, asked in setups:
+    for since, (trained, tested) in product(["2002", "1997"], SETUPS):
+        revisions = concordance[concordance["from_vintage"] >= since]
+        recoded = plain.recoded(revisions, old="from_code", new="to_code")
+        codes = {"as filed": old, "2022": in_2022(old, revisions, np.random.default_rng(0))}
+        known, asked, renamed = codes[trained], codes[tested], (old != codes["2022"]).to_numpy()
         without, given = (losses(hierarchy, known, asked) for hierarchy in (plain, recoded))
-        for name, kept in {"renamed": renamed, "all": slice(None)}.items():
+        for name, kept in {f"renamed ({renamed.mean():.0%})": renamed, "all": slice(None)}.items():
             base, saved = baseline[kept].mean(), (without - given)[kept]
             half = 1.96 * saved.std() / np.sqrt(len(saved))
             rows.append(
                 {
+                    "Revisions since": since,
                     "Training codes": trained,
                     "Test codes": tested,
                     "Rows": name,
@@ -70,16 +68,21 @@ def main() -> None:
                     "Difference": f"{100 * saved.mean() / base:+.2f} ± {100 * half / base:.2f}",
                 }
             )
+    by_vintage = concordance.groupby("from_vintage")["from_code"].agg(set)
+    dated = old.isin(by_vintage["1997"] - by_vintage["2002"]).to_numpy()
     text = f"""# Revised codes
 
 Written by `python scripts/benchmarks/recoded.py`. The {len(y):,} loans of the sample are taken
-through the Census Bureau's concordances to NAICS 2022, which renames {renamed.mean():.0%} of them.
+through the Census Bureau's concordances to NAICS 2022.
 Where a code was split, a loan gets one successor at random, since its real one is not known.
 
 Figures are the percentage of log loss that the default encoder's value removes on held-out rows,
 with no predictors, over {REPEATS} times {FOLDS} folds. The 95% intervals are over rows.
 
 {markdown(pd.DataFrame(rows))}
+
+Loans filed under a code that only 1997 has default at {y[dated].mean():.0%}, and the others at
+{y[~dated].mean():.0%}. Such a code dates its loan, and linking it to its successors gives that up.
 """
     with staged_file(RESULTS / "recoded.md") as scratch:
         scratch.write_text(text)

@@ -60,9 +60,10 @@ def test_delimiters_are_literal_and_depths_uneven(delimiter):
     assert [label for _, label in graph.nodes(data="label")].count("city") == 2
 
 
-def test_a_blank_ancestor_ends_the_path():
+def test_a_blank_ancestor_keeps_the_code_on_its_level():
     rows = pl.DataFrame({"dept": ["a", "a", None], "class": [1, None, 2], "sku": ["x", "y", "z"]})
-    assert paths(Hierarchy.from_columns(["dept", "class"]), rows) == [["a", "1", "x"], ["a"], [""]]
+    found = paths(Hierarchy.from_columns(["dept", "class"]), rows)
+    assert found == [["a", "1", "x"], ["a", "(blank)", "y"], ["", "2", "z"]]
 
 
 def test_one_label_under_two_parents_is_two_nodes():
@@ -127,6 +128,9 @@ def test_senseless_arguments_are_refused(make):
     [
         Hierarchy(width=3),
         Hierarchy.naics(),
+        Hierarchy.icd9(),
+        Hierarchy.icd10(),
+        Hierarchy.hs(),
         Hierarchy.from_prefixes([1, 3], ignore="."),
         Hierarchy.from_delimiter("/"),
         Hierarchy.from_columns(["a", "b"]),

@@ -12,6 +12,9 @@ COLUMNS = ["Code", "dept", "class", "a:b"]
         ("code", None),
         ("code:flat", None),
         ("code:NAICS", Hierarchy.naics()),
+        ("code:icd9", Hierarchy.icd9()),
+        ("code:ICD10", Hierarchy.icd10()),
+        ("code:hs", Hierarchy.hs()),
         ("code:prefixes=2,4", Hierarchy.from_prefixes([2, 4])),
         ("code:prefixes=3:ignore=.:width=6", Hierarchy.from_prefixes([3], width=6, ignore=".")),
         ("code:delimiter=/", Hierarchy.from_delimiter("/")),
@@ -22,6 +25,25 @@ COLUMNS = ["Code", "dept", "class", "a:b"]
 def test_a_spec_names_its_hierarchy(text, hierarchy):
     spec = CodeSpec.parse(text, COLUMNS)
     assert (spec.column, spec.hierarchy) == ("Code", hierarchy)
+
+
+def test_concordances_follow_any_hierarchy(tmp_path):
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    first.write_text("Changes in 2017\n\nHS12,HS17,Title\n010110,010121*,Horses\n")
+    second.write_text("old,new\n010121,010122\n")
+    chain = f"recoded={first}:old=hs12:new=hs17:recoded={second}"
+    for before, after in [("", ""), (":hs", ""), (":prefixes=2:width=6", ":split=;")]:
+        spec = CodeSpec.parse(f"code{before}:{chain}{after}", COLUMNS, several=True)
+        assert spec.hierarchy.base == (
+            CodeSpec.parse(f"code{before}", COLUMNS).hierarchy or Hierarchy()
+        )
+        assert spec.hierarchy.paths(["010122"]).iloc[0, -3:].tolist() == [
+            "010110",
+            "010121",
+            "010122",
+        ]
+    with pytest.raises(ValueError, match="Put the hierarchy before it"):
+        CodeSpec.parse(f"code:recoded={second}:hs", COLUMNS)
 
 
 def test_a_column_name_may_hold_a_colon():

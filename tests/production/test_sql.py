@@ -1,3 +1,5 @@
+from itertools import product
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -13,6 +15,17 @@ pytestmark = pytest.mark.filterwarnings(
 TREE = pd.DataFrame({"child": ["a", "b", "c", "P", "Q", "d"], "parent": list("PPQTTR")})
 ODD = ["O'Brien", 'say "x"', "a\\b", "100%", "x'); DROP TABLE data; --", "né\nline", ":x"]
 ODD += ["${a}", "${env:HOME}", "<missing>", "<all>", "a > b", "\\'"]
+DIAGNOSES = pd.DataFrame(
+    {"child": ["M45", "M46", "M461", "I10X"], "parent": ["M", "M", "M46", "I"]}
+)
+
+
+def revised(hierarchy, links):
+    """Each link is written as old>new, and all belong to one revision."""
+    table = pd.DataFrame([link.split(">") for link in links.split()], columns=["old", "new"])
+    return hierarchy.recoded(table.assign(revision=1))
+
+
 # A hierarchy, its training codes, and more codes to score.
 CASES = {
     "naics": (
@@ -34,6 +47,49 @@ CASES = {
         ["/toys / lego", "toys/lego/city/new", "books", "books//city", "games/city", None, "//"],
     ),
     "table": (Hierarchy.from_table(TREE), ["a", "b", "P", "stray", None], ["c", "d", "T", "new"]),
+    "extensions": (
+        Hierarchy.from_table(DIAGNOSES),
+        ["M45", "M461", "M4610", "I10", "K35"],
+        ["M45X", "M45.0", "M450", "M469", "M46101", "I10X", "K351", "M47"],
+    ),
+    "headings": (
+        Hierarchy.from_prefixes([2, 4, 5], width=6),
+        ["847130", "847141", "010121", "001234", "8517"],
+        ["8471", "8472", "84", "0101", "10121", "84713", "1234", "8517", "851712"],
+    ),
+    "icd9": (
+        Hierarchy.icd9(),
+        ["250.01", "2500", "38.9", "8", "V57.1", "E849.0", "428", "?"],
+        ["25001", "250.0", "0389", "008.45", "v571", "E8490", "E849", "E84", "V", "999.9", "."],
+    ),
+    "icd9 numbers": (Hierarchy.icd9(), ["038", "008", "250"], [38, 8, 250, 39]),
+    "icd10": (
+        Hierarchy.icd10(),
+        ["E11.9", "M45", "S72.001A", "C43.1", "M10", "Q90", "XXX"],
+        ["e119", "M45X", "E11.-", "S72001D", "C4A.0", "M1A", "QA0.1", "E11.9†", "A1", "250", None],
+    ),
+    "hs": (
+        Hierarchy.hs(),
+        ["0101.21", "8471.30.0100", "210690000", "847130000", "851712000", "TOTAL"],
+        ["10121", "101.21", "847130.0", "8471 30", "2106.9", "210690000", "1", "00", "9801", "85"],
+    ),
+    "hs numbers": (Hierarchy.hs(), ["010121", "847130"], [10121, 101, 8471, 1012100]),
+    "revised": (
+        revised(Hierarchy.hs(), "851712>851713 851712>851714 010110>010121 0302>0303 02>02"),
+        ["85171200", "851762", "01011010", "010129", "030211"],
+        ["851713", "85171300", "851714", "010121", "01011010", "01012100", "0303", "030311"],
+    ),
+    "revised flat": (
+        revised(Hierarchy(), "a>b b>c d>f e>f g>h g>i j>h k>k"),
+        ["a", "d", "e", "g", "k"],
+        [*"abcdefghijkl", None],
+    ),
+    "revised paths": (
+        revised(Hierarchy.from_delimiter("/"), "x/y/z/w>t t/a>u/a t/b>u/a"),
+        ["x/y/z/w", "t/a/big", "t/b"],
+        ["t", "u/a", "u", "t/a", "t/a/big", "u/a/big", "x/y/z/w/v", "x/y"],
+    ),
+    "revised table": (revised(Hierarchy.from_table(TREE), "a>n m>c"), ["a", "m", "d"], [*"nmcbz"]),
     "booleans": (None, [True, False], [False, True]),
     "flat": (None, ODD, ["O''Brien", "new", None]),
 }
@@ -74,6 +130,28 @@ def test_ancestor_columns_classes_and_several_codes(database):
     encoder.fit(train, ["x", "y", "it's", "x", "y", "y"])
     rows = train.assign(dept=["a", "b", None, "c", "a", "b"], sku=["u", "new", "w", "x", None, "y"])
     assert_same(database, encoder, rows.assign(**{"class": [1, 2, 1, 1, 1, np.nan]}))
+
+
+@pytest.mark.parametrize("links", ["", "u>n v>m w>m x>p x>q k>k", "u>v v>n"])
+def test_blank_ancestors_in_any_pattern(database, links):
+    train = pd.DataFrame(
+        {
+            "dept": ["a", "a", None, "b", "b", None, "a"],
+            "class": ["1", "2", "1", None, "3", "4", "1"],
+            "sku": ["u", "w", "u", "x", "w", "y", None],
+        }
+    ).assign(id=0)
+    hierarchy = Hierarchy.from_columns(["dept", "class"])
+    codes = {"sku": revised(hierarchy, links) if links else hierarchy}
+    encoder = BlendEncoder(codes, blend="m-estimate", m=1, extras="count").fit(train, range(7))
+    cells = product([*"abc", None], [*"1245", None], [*"uvwxynmpz", None])
+    assert_same(database, encoder, pd.DataFrame(cells, columns=["dept", "class", "sku"]))
+
+
+def test_a_query_refuses_several_codes_in_a_cell(database, small):
+    dialect, run = database
+    with pytest.raises(Exception, match="several codes in one cell"):
+        run({"data": pd.DataFrame({"c": ["541511; 722511"]})}, small.to_sql("data", dialect))
 
 
 @pytest.mark.parametrize("source", [KMeansPyramid([8, 2]), Hierarchy.naics()])
@@ -168,6 +246,8 @@ def test_the_lookup_table_reads_as_it_is(shop):
         ["Sku", "a > u", "u", 2, 7 / 8, 7 / 8, 2, 0],
         ["Sku", "b", "b", 1, 1 / 4, 1 / 4, 2, 0],
         ["Sku", "b > v", "v", 2, 1 / 8, 1 / 8, 2, 0],
+        ["Sku", "<blank 1> u", "u", 2, 7 / 8, 7 / 8, 2, 0],
+        ["Sku", "<blank 1> v", "v", 2, 1 / 8, 1 / 8, 2, 0],
     ]
     table = shop.lookup_table()
     assert table.values.tolist() == expected
