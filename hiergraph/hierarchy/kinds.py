@@ -222,7 +222,7 @@ class Hierarchy:
                 text = without_point_zero(text)
             unpadded: Sequence[int] = ()
             if is_code:
-                self.check_single(text, name)
+                self.check_cells(text, name)
                 unpadded = known[position].unpadded if known else self.unpadded(text, numeric)
                 text = self.clean(text, () if numeric and self.width else unpadded)
                 numeric = numeric and not self.restores_zeros
@@ -245,7 +245,7 @@ class Hierarchy:
         """Whether codes that were given as numbers get their leading zeros back."""
         return self.width is not None
 
-    def check_single(self, text: pa.Array, column: str) -> None:
+    def check_cells(self, text: pa.Array, column: str) -> None:
         """Refuse a cell of several codes, which would pass for a code below the first."""
         if not self.separators or not pc.ascii_is_decimal(text).false_count:
             return
@@ -503,7 +503,7 @@ class Table(Hierarchy):
         listed = self.known[0]
         return listed | {alias: listed[code] for alias, code in self.extensions.aliases}
 
-    def check_single(self, text: pa.Array, column: str) -> None:
+    def check_cells(self, text: pa.Array, column: str) -> None:
         for cell in strings(text.filter(pc.match_substring_regex(text, "[;,|]"))):
             parts = re.split(" *[;,|] *", cell)
             if cell not in self.positions and all(part in self.positions for part in parts):

@@ -156,7 +156,7 @@ class Matcher:
         if found := [path for path in as_tuples(paths) if self.stand_ins.is_ambiguous(path)]:
             warnings.warn(
                 f"Column {self.column!r} has codes with a blank ancestor that training had under "
-                f"several parents, such as {examples(path[-1] for path in found)}. They count as "
+                f"several parents, such as {examples(dict.fromkeys(path[-1] for path in found))}. They count as "
                 f"new codes. Fill in {examples(self.hierarchy.columns)}.",
                 stacklevel=5,
             )

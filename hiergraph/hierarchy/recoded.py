@@ -1,6 +1,6 @@
 """A hierarchy whose codes were revised: the codes that a revision links share a branch."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -113,28 +113,32 @@ class Recoded(Hierarchy):
         return self.moved(self.base.split(texts))
 
     def stand_ins(self, tree: Tree, labelled: Any) -> StandIns:
-        """A code whose family has no rows takes the value of its nearest relative that has."""
+        """A listed code without rows is looked up as its nearest relative that has some."""
         found, first = self.base.stand_ins(tree, labelled), len(self.columns)
-        trained = as_tuples(tree.paths(labelled.nonzero()[0]))
-        below = Counter(path[:n] for path in trained for n in range(1, len(path) + 1))
-        placed = {code: self.moves.get(path, path) for code, path in self._own.items()}
-        targets, rows_of = set(placed.values()), {path[first:]: path for path in trained}
-        families = {path[: len(path) - n] for c, path in placed.items() for n in self._above(c)}
+        trained, nodes = as_tuples(tree.paths(labelled.nonzero()[0])), set(as_tuples(tree.paths()))
+        # For each branch, the training codes in it; and the ancestor columns that it stands under.
+        held, places = defaultdict(list), defaultdict(set)
         for path in trained:
-            # All that is known of a code may be one relative, which then is that code.
-            for n in range(first + 1, len(path)):
-                if path[first:n] in targets and below[path[:n]] == 1:
-                    found.paths.setdefault(path[:n], path)
-        with_rows = {path[first:] for path in below} & families
+            for n in range(first + 1, len(path) + 1):
+                held[path[:n]].append(path)
+                places[path[first:n]].add(path[:first])
+        placed = {code: self.moves.get(path, path) for code, path in self._own.items()}
+        rows_of = {path[first:]: path for path in trained}
         for code, path in placed.items():
-            if (home := found.if_blank.get((first, path[0]))) and code in self._revisions.lines:
+            line = self._revisions.lines.get(code, [])
+            if line and (home := found.if_blank.get((first, path[0]))):
                 # A successor is found also if it is filed under other ancestors.
                 found.if_full[first, path[0]] = home
-            if path in rows_of or any(
-                path[: len(path) - n] in with_rows for n in self._above(code)
-            ):
+            head = len(path) - min(len(line[1:]), _GENERATIONS)
+            for above in places.get(path[:head], ()) if line else ():
+                upward = ((*above, *path[:n]) for n in range(len(path), head - 1, -1))
+                own, nearest = (*above, *path), next(filter(held.__contains__, upward))
+                # An observed code has a value of its own.
+                if own == nearest or own not in nodes:
+                    found.paths[own] = nearest if held[nearest][1:] else held[nearest][0]
+            if path[:head] in places:
                 continue
-            relatives = self._revisions.relatives(code, distant=bool(first) or not below[path[:1]])
+            relatives = self._revisions.relatives(code, distant=path[:1] not in places)
             if other := next(filter(None, (rows_of.get(placed[c]) for c in relatives)), None):
                 if not first:
                     found.paths[path] = other
@@ -173,8 +177,14 @@ class Recoded(Hierarchy):
     def level_names(self, depth: int) -> list[str]:
         return self.base.level_names(depth)
 
-    def check_single(self, text: pa.Array, column: str) -> None:
-        self.base.check_single(text, column)
+    def check_cells(self, text: pa.Array, column: str) -> None:
+        self.base.check_cells(text, column)
+        for code in strings(text.filter(pc.starts_with(text, "0"))) if self.numeric else ():
+            if code.lstrip("0") in self._own and code not in self._own:
+                raise ValueError(
+                    f"Column {column!r} has the code {code!r}, and the concordance holds numbers, "
+                    "which have lost any leading zeros. Read the concordance as text."
+                )
 
     def unpadded(self, text: pa.Array, numeric: bool) -> tuple[int, ...]:
         return self.base.unpadded(text, numeric)
@@ -184,7 +194,7 @@ class Recoded(Hierarchy):
 
     @cached_property
     def _spelling(self) -> Spelling:
-        listed = Spelling.of(pa.array(self.olds + self.news, TEXT), numeric=self.numeric)
+        listed = Spelling.of(pa.array(self.olds + self.news, TEXT), numeric=False)
         return self.base._spelling.join(listed, "of the concordance")
 
     @cached_property
@@ -205,10 +215,6 @@ class Recoded(Hierarchy):
     @cached_property
     def _depths(self) -> list[int]:
         return sorted(set(map(len, self.moves)))
-
-    def _above(self, code: str) -> range:
-        """How many levels up from the code its family reaches."""
-        return range(min(len(self._revisions.lines.get(code, [code])), _GENERATIONS + 1))
 
     def __repr__(self) -> str:
         return f"{self.base!r}.recoded(<{len(self.olds)} rows>)"

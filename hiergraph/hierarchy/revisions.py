@@ -26,12 +26,12 @@ class Revisions:
     """
 
     def __init__(self, links: Iterable[Link]) -> None:
-        self._steps: dict[int, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self._steps: dict[int, dict[str, set[str]]] = defaultdict(dict)
         self._before: dict[str, list[tuple[int, str]]] = defaultdict(list)
         self._after: dict[str, list[tuple[int, str]]] = defaultdict(list)
         self.latest: dict[str, int] = {}
         for step, old, new in sorted(links):
-            self._steps[step][old].add(new)
+            self._steps[step].setdefault(old, set()).add(new)
             self.latest[old], self.latest[new] = max(self.latest.get(old, 0), step), step + 1
             if old != new:
                 self._before[new].append((step, old))
@@ -109,7 +109,9 @@ class Revisions:
         sources = defaultdict(list)
         for (news, _), olds in groups.items():
             for new in news - self.reused:
-                sources[new].append((len(news), -sum(map(str.__eq__, new, olds[0])), olds))
+                sources[new].append(
+                    (len(news), -sum(map(str.__eq__, new, olds[0], strict=False)), olds)
+                )
         for new, found in sorted(sources.items()):
             whole = [old for size, _, olds in found for old in olds if size == 1 and old != new]
             if new in known or len(whole) > 1:

@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from hiergraph.hierarchy.kinds import Hierarchy, Table
 from hiergraph.hierarchy.recoded import Recoded
+from hiergraph.hierarchy.stand_ins import UNKNOWN
 from hiergraph.hierarchy.text import TEXT
 from hiergraph.hierarchy.tree import Path, as_tuples, from_tuples
 from hiergraph.serving.encoding import Encoding
 
-# By key: a path as a query derives it, and the path that is looked up for it.
-type Rows = dict[str, tuple[Path, Path]]
+# By key: a path as a query derives it, and those looked up for it and for a code below it.
+type Rows = dict[str, tuple[Path, Path, Path]]
 # A key is a path, as in "54 > 541". A ">" in a label is doubled, so no code has another's key.
 MARK, BETWEEN, MISSING, ROOT = ">", " > ", "<missing>", "<all>"
 UNSEEN = "unseen_"
@@ -49,19 +50,21 @@ def lookup_table(encodings: Mapping[str, Encoding]) -> pd.DataFrame:
     names, parts = value_columns(encodings), []
     for column, encoding in encodings.items():
         rows = dict(sorted(_by_path(encoding).items()) + sorted(_by_label(encoding).items()))
-        keys, size = list(rows), len(encoding.tree)
-        written = [rows[key][0] for key in keys]
-        cells = np.append(size, encoding.matcher.cells(from_tuples([rows[k][1] for k in keys])))
+        written, *looked_up = zip(*rows.values(), strict=True)
+        own, below = (
+            np.append(len(encoding.tree), encoding.matcher.cells(from_tuples(paths)))
+            for paths in looked_up
+        )
         part = {
             "code_column": column,
             # The root comes first, and its key keeps a loader from reading keys as numbers.
-            "code_key": [ROOT, *keys],
+            "code_key": [ROOT, *rows],
             "code": [ROOT, *(path[-1] or MISSING for path in written)],
             "level": [0, *map(len, written)],
         }
         for suffix, values in zip(encoding.suffixes, encoding.lookup, strict=True):
-            part[names[suffix]] = values.ravel()[cells]
-            part[UNSEEN + names[suffix]] = values[1, cells % size]
+            part[names[suffix]] = values.take(own)
+            part[UNSEEN + names[suffix]] = values.take(below)
         parts.append(pd.DataFrame(part))
     return pd.concat(parts, ignore_index=True)
 
@@ -75,12 +78,17 @@ def _by_path(encoding: Encoding) -> Rows:
     if isinstance(base, Table):
         # SQL can't derive a listed code's ancestors, so every such code is looked up beforehand.
         codes = [*base.positions, *(path[-1] for path in written)]
-        paths, keys = base.split([pa.array(codes, TEXT)]), [_key([code]) for code in codes]
-        written = as_tuples(paths)
+        keys = [_key([code]) for code in codes]
+        own, below = (
+            base.split([pa.array([c + end for c in codes], TEXT)]) for end in ("", UNKNOWN)
+        )
+        written = as_tuples(own)
     else:
-        paths, keys = from_tuples(written), list(map(_key, written))
-    found = as_tuples(hierarchy.moved(paths)) if isinstance(hierarchy, Recoded) else written
-    return dict(zip(keys, zip(written, found, strict=True), strict=True))
+        keys = list(map(_key, written))
+        own, below = from_tuples(written), from_tuples([(*path, UNKNOWN) for path in written])
+    if isinstance(hierarchy, Recoded):
+        own, below = hierarchy.moved(own), hierarchy.moved(below)
+    return dict(zip(keys, zip(written, as_tuples(own), as_tuples(below), strict=True), strict=True))
 
 
 def _by_label(encoding: Encoding) -> Rows:
@@ -94,7 +102,7 @@ def _by_label(encoding: Encoding) -> Rows:
                 found[stand_ins.last, code] = (*home, *rest)
         for (level, label), path in found.items():
             key = label_mark(level, blank=blank) + _key([label])
-            rows[key] = (*path[:level], label), path
+            rows[key] = (*path[:level], label), path, (*path, UNKNOWN)
     return rows
 
 

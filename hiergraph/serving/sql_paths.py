@@ -128,7 +128,7 @@ def _text(column: str, raw: str, position: int, encoding: Encoding, steps: Steps
 
 
 def _single(code: str, column: str, hierarchy: Hierarchy, steps: Steps) -> str:
-    """As ``Hierarchy.check_single``."""
+    """As ``Hierarchy.check_cells``."""
     sql, signs = steps.dialect, []
     for mark, size in hierarchy.separators.items():
         if mark not in hierarchy.ignore:

@@ -31,7 +31,8 @@ def values(request, tmp_path):
         source = CodeSet(hierarchy, delimiter="&") if request.param == "set" else hierarchy
         encoder = BlendEncoder({"code": source}, random_state=0)
         if request.param == "lazy":
-            encoder.fit_transform(pl.from_pandas(train).lazy(), "y").collect()
+            lazy = pl.from_pandas(train).lazy().with_row_index("id")
+            encoder.set_params(predictors=[]).fit_transform(lazy, "y", key="id").collect()
             return encoder.transform(pl.from_pandas(asked).lazy()).collect()["code"].to_numpy()
         encoder.fit(train, "y").save(tmp_path / "encoder")
         encoder = load(tmp_path / "encoder")

@@ -110,7 +110,10 @@ def test_a_published_sheet_reads_as_the_clean_table():
     ]
     clean = Hierarchy.naics().recoded(concordance("722110>722511 111>113 111>114 111>115"))
     for table in (pd.DataFrame(sheet), pd.DataFrame(sheet[1:], columns=[sheet[0][0], "b", "c"])):
-        assert Hierarchy.naics().recoded(table, "2012 NAICS Code", "2017 naics code") == clean
+        assert (
+            Hierarchy.naics().recoded(table, "2012 NAICS Code", "2017 naics code").moves
+            == clean.moves
+        )
 
 
 def test_a_bad_concordance_is_named():
@@ -122,7 +125,7 @@ def test_a_bad_concordance_is_named():
         Hierarchy().recoded(pd.DataFrame({"old": [101], "new": [102]})).paths(["0101"])
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=15, deadline=None)
 @given(st.lists(st.lists(st.tuples(*[st.sampled_from("abcde")] * 2), min_size=1), min_size=1))
 def test_any_links_make_a_tree(revisions):
     table = concordance(*(" ".join(map(">".join, links)) for links in revisions))

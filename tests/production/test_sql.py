@@ -9,7 +9,9 @@ from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy, KMeansPyramid
 from hiergraph.datasets import simulate_loans
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:Column .* differ", "ignore:.*no known ancestor", "ignore:A .* query can't select"
+    "ignore:Column .* (differ|several parents)",
+    "ignore:.*no known ancestor",
+    "ignore:A .* query can't select",
 )
 
 TREE = pd.DataFrame({"child": ["a", "b", "c", "P", "Q", "d"], "parent": list("PPQTTR")})
