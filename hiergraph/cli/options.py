@@ -20,8 +20,8 @@ Any of them may go on with:
 
 \b
 :recoded=FILE:old=NAME:new=NAME  (a concordance of revised codes)
-:split=;                         (several codes in a cell; not for evaluate or build)
-:across=a,b,c                    (several codes in these columns; likewise)
+:split=;                         (several codes in a cell; for fit)
+:across=a,b,c                    (several codes in these columns; for fit)
 """
 
 File = Annotated[

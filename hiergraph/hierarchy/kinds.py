@@ -346,6 +346,10 @@ class Prefixes(Hierarchy):
         lost = found if numeric or self.width - 1 in found else ()
         return tuple(n for n in self.lengths if n < self.width - 1 and n not in lost)
 
+    def unplaced(self, tree: Tree) -> Any:
+        short = np.asarray(pc.utf8_length(tree.labels)) < self.lengths[0]
+        return super().unplaced(tree) & short
+
     def stand_ins(self, tree: Tree, labelled: Any) -> StandIns:
         """Short digits that training had in only one reading, with zeros or without, get that."""
         if self.width is None:
@@ -503,11 +507,11 @@ class Table(Hierarchy):
         listed = self.known[0]
         return listed | {alias: listed[code] for alias, code in self.extensions.aliases}
 
-    def check_cells(self, text: pa.Array, column: str) -> None:
-        for cell in strings(text.filter(pc.match_substring_regex(text, "[;,|]"))):
-            parts = re.split(" *[;,|] *", cell)
-            if cell not in self.positions and all(part in self.positions for part in parts):
-                raise several_codes(column, cell)
+    @cached_property
+    def separators(self) -> dict[str, int]:  # type: ignore[override]
+        listed = "".join(self.known[0])
+        marks = Prefixes.separators.items() if self.extensions.lengths else ()
+        return {mark: size for mark, size in marks if mark not in listed}
 
     def unplaced(self, tree: Tree) -> Any:
         """Unlisted codes that extend no listed one, or that are one in another format."""

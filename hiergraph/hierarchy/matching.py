@@ -154,9 +154,10 @@ class Matcher:
         if not self.stand_ins.shared:
             return
         if found := [path for path in as_tuples(paths) if self.stand_ins.is_ambiguous(path)]:
+            shown = examples(dict.fromkeys(path[-1] for path in found))
             warnings.warn(
                 f"Column {self.column!r} has codes with a blank ancestor that training had under "
-                f"several parents, such as {examples(dict.fromkeys(path[-1] for path in found))}. They count as "
+                f"several parents, such as {shown}. They count as "
                 f"new codes. Fill in {examples(self.hierarchy.columns)}.",
                 stacklevel=5,
             )

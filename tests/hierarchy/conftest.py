@@ -33,7 +33,8 @@ def values(request, tmp_path):
         if request.param == "lazy":
             lazy = pl.from_pandas(train).lazy().with_row_index("id")
             encoder.set_params(predictors=[]).fit_transform(lazy, "y", key="id").collect()
-            return encoder.transform(pl.from_pandas(asked).lazy()).collect()["code"].to_numpy()
+            scored = encoder.transform(pl.from_pandas(asked).lazy().with_row_index("id"))
+            return scored.collect()["code"].to_numpy()
         encoder.fit(train, "y").save(tmp_path / "encoder")
         encoder = load(tmp_path / "encoder")
         if request.param == "sql":
