@@ -56,8 +56,8 @@ class Family(ABC):
         """
 
     def raw(self, sums: Sums) -> Working:
-        """Weight and total with no offset applied."""
-        weight = sums.get("exposure", sums["count"])
+        """Weight and total with no offset applied. A ``weight`` is what is left after drift."""
+        weight = sums.get("weight", sums.get("exposure", sums["count"]))
         return Working(np.broadcast_to(weight, sums["total"].shape), sums["total"])
 
     def squared(self, sums: Sums) -> Working:

@@ -11,12 +11,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from hiergraph.blend import bayes, kalman
 from hiergraph.blend.boosting import Boosting
 from hiergraph.blend.effects import Effects
 from hiergraph.blend.set_effects import SetEffects
+from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Floats, Ints
 from hiergraph.core.response import Response
-from hiergraph.core.tasks import Task
+from hiergraph.core.tasks import TASKS, Task
 from hiergraph.hierarchy import Tree
 from hiergraph.hierarchy.sets import Entries
 
@@ -150,7 +152,36 @@ class JointFit:
         return np.take_along_axis(values, self.fold[None, None], axis=0)[0]
 
     def held_out_loss(self) -> float:
-        return np.average(self.data.loss(self.held_out(self.margin)), weights=self.data.weight)
+        """Over the rows that are in a fold."""
+        weight = self.data.weight * (self.fold >= 0)
+        return np.average(self.data.loss(self.held_out(self.margin)), weights=weight)
+
+    def bring_up_to_date(self, term: Effects, periods: Folds) -> None:
+        """Let a code's effects move, and make the last fit's those of the latest period."""
+        slope, curvature = (part[-1] for part in self.derivatives(self.margin))
+        cell, shape = periods.of_row * len(term.tree) + term.node, (periods.size, len(term.tree))
+        for k, value in enumerate(term.value[-1]):
+            weight, total = (
+                np.bincount(cell, own[k], np.prod(shape)).reshape(shape)
+                for own in (curvature, slope)
+            )
+            now = kalman.present(
+                term.tree,
+                weight,
+                total + weight * value,
+                periods.times,
+                self.noise,
+                TASKS["regression"],
+            )
+            if now:
+                ratio = term.ratio[k]
+                evidence = bayes.upward(term.tree, now.weight, now.total, ratio)
+                mean, variance, credibility = bayes.downward(term.tree, evidence, ratio)
+                change = self.share * (mean - value).clip(-2 * self.limit, 2 * self.limit)
+                self.margin[-1, k] += change[term.node] + self.share * now.past.take(cell)
+                value += change
+                term.weight[-1, k], term.total[-1, k] = now.weight, now.total
+                term.variance[-1, k], term.credibility[-1, k] = variance, credibility
 
     def derivatives(self, margin: Floats) -> tuple[Floats, Floats]:
         """The weighted derivatives of the first fits' log-likelihoods, given their margins."""

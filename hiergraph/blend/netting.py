@@ -80,7 +80,7 @@ def other_codes(data: Data, folds: Folds | None) -> Iterator[Floats]:
 
     Each fold's are fitted without it, or a row's target would reach its value through them.
     """
-    fit = JointFit(data, *(folds or ()))
+    fit = JointFit(data, *(folds or ())[:2])
     # Coarse codes go first: they would be slow to win back what a finer one had taken.
     fit.sweep(terms := sorted(fit.terms, key=lambda term: len(term.tree)), _SWEEPS)
     effects = data.shift + data.scale * (fit.margin - data.offset)

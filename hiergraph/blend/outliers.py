@@ -34,24 +34,24 @@ def capped(sums: NodeSums) -> NodeSums:
     if not (squares > typical * (count + _WILD_ROW)).any():
         return sums
     new = {name: own.copy() for name, own in sums.sums.items()}
-    for fold, (n, within) in enumerate(zip(count, _within(sums)[:, 0], strict=True)):
-        if np.count_nonzero(varied := (n > 1) & (within > 0)) < 3:
+    for fold, (n, inside) in enumerate(zip(count, within(sums)[:, 0], strict=True)):
+        if np.count_nonzero(varied := (n > 1) & (inside > 0)) < 3:
             continue
         centre = np.median(mean[fold, varied])
         between = weight[fold] * (mean[fold] - centre) ** 2
-        size = (within + between) / n.clip(1e-300)
+        size = (inside + between) / n.clip(1e-300)
         tame = size[varied & (size <= _WILD_ROW**2 * np.median(size[varied]))]
         usual = np.quantile(tame, 0.9, method="lower")
-        needed = np.where(100 * between > within, _SUPPORTED, _SUPPORTED_BY_SPIKES)
-        supported = size[(n - 1) * between > needed * within].max(initial=0)
+        needed = np.where(100 * between > inside, _SUPPORTED, _SUPPORTED_BY_SPIKES)
+        supported = size[(n - 1) * between > needed * inside].max(initial=0)
         limit = n * max(3 * usual, 10 * supported) + _WILD_ROW * usual
-        wild = np.flatnonzero(within + between > limit)
-        scale = np.sqrt(limit[wild] / (within + between)[wild])
+        wild = np.flatnonzero(inside + between > limit)
+        scale = np.sqrt(limit[wild] / (inside + between)[wild])
         moved = centre + (mean[fold, wild] - centre) * scale
         for name in {"total", "residual"} & new.keys():
             new[name][fold, 0, wild] += weight[fold, wild] * (moved - mean[fold, wild])
         about_origin = weight[fold, wild] * (moved - sums.origin) ** 2
-        scatter = np.minimum(within[wild] * scale**2, (n[wild] + _WILD_ROW) * usual)
+        scatter = np.minimum(inside[wild] * scale**2, (n[wild] + _WILD_ROW) * usual)
         new["square"][fold, 0, wild] = scatter + about_origin
     return replace(sums, sums=new)
 
@@ -75,16 +75,16 @@ def eased(sums: NodeSums, evidence: Evidence, mean: Floats, noise: Floats) -> Fl
     if "square" in sums.sums:
         # Numbers have tails of their own, so the node's rows must also agree among themselves.
         weight = sums.family.squared(sums.sums).weight[far]
-        between = weight * (own - parent) ** 2 / _within(sums)[far].clip(1e-100)
+        between = weight * (own - parent) ** 2 / within(sums)[far].clip(1e-100)
         z2 = np.minimum(z2, (sums.sums["count"][far] - 1) * np.log1p(between.clip(max=100)))
     keep = keep.copy()
     keep[far] *= _WILD_CODE / z2.clip(_WILD_CODE)
     return keep
 
 
-def _within(sums: NodeSums) -> Floats:
+def within(sums: NodeSums) -> Floats:
     """Each node's sum of squares about its own mean."""
     weight, total = sums.family.squared(sums.sums)
     squares = sums.sums["square"]
-    within = squares - (total - sums.origin * weight) ** 2 / weight.clip(1e-300)
-    return np.where(within > 1e-13 * squares, within, 0)
+    about_mean = squares - (total - sums.origin * weight) ** 2 / weight.clip(1e-300)
+    return np.where(about_mean > 1e-13 * squares, about_mean, 0)

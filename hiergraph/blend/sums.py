@@ -95,7 +95,12 @@ class NodeSums:
         return replace(self, sums={name: _others(sums) for name, sums in self.sums.items()})
 
     def cross_fits(self, folds: Folds | None) -> tuple[Self, Self | None]:
-        """The sums of all rows and, if there are ``folds``, of those outside each."""
+        """The sums of all rows and, if there are ``folds``, of those outside each.
+
+        Periods stay apart.
+        """
+        if folds and folds.times is not None:
+            return self, None
         return self.whole(), self.out_of_fold() if folds else None
 
     def take(self, folds: slice) -> Self:

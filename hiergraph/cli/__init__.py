@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import typer
 
-from hiergraph.cli import build, demo, encode, evaluate, forecast
+from hiergraph.cli import build, demo, drift, encode, evaluate, forecast
 from hiergraph.cli.console import note, results_in_utf8, say
 from hiergraph.cli.signals import stopping_on_signals
 
@@ -24,6 +24,7 @@ app.command()(build.build)
 app.command()(encode.fit)
 app.command()(encode.apply)
 app.command()(encode.sql)
+app.command()(drift.drift)
 app.command()(forecast.forecast)
 
 

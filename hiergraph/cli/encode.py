@@ -60,13 +60,16 @@ def fit(
     exposure: Annotated[str | None, typer.Option(help="A column of time or money at risk.")] = None,
     offset: Annotated[str | None, typer.Option(help="A column of a model's margins.")] = None,
     groups: Annotated[str | None, typer.Option(help="A column whose rows share a fold.")] = None,
+    time: Annotated[
+        str | None, typer.Option(help="A column of dates or years, over which effects may move.")
+    ] = None,
     seed: options.Seed = 0,
     decimal: options.Decimal = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Fit an encoder or a model on a file, or a folder of files, and save it.
 
-    For an encoder with no predictors to net out, the files may be larger than memory.
+    The files may be larger than memory, unless there is a time or a row has several codes.
     """
     if model:
         reason = "is for an encoder. Remove it, or remove --model."
@@ -80,6 +83,7 @@ def fit(
         "exposure": exposure,
         "offset": offset,
         "groups": groups,
+        "time": time,
     }
     training = TrainingFile.open(
         file,
@@ -93,6 +97,7 @@ def fit(
     embedder = GraphEmbedder(random_state=seed) if graph else None
     params = _given(
         task=task,
+        time=training.time,
         embedder=embedder,
         random_state=seed,
         base=base,

@@ -27,10 +27,11 @@ _LEAST = 1 - 2**63
 
 
 class Folds(NamedTuple):
-    """Each row's fold, from 0 to ``size - 1``."""
+    """Each row's fold, from 0 to ``size - 1``. With ``times``, they are periods, and none is left out."""
 
     of_row: Term
     size: int
+    times: Any = None
 
 
 def make_folds(

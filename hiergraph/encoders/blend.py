@@ -17,6 +17,7 @@ lazy import networkx as nx
 from hiergraph.core import storage
 from hiergraph.core.checks import check_choice
 from hiergraph.core.frames import Floats, as_list, eager, has_names, require, with_floats, wrap
+from hiergraph.core.tasks import TASKS
 from hiergraph.core.transformer import FrameTransformer
 from hiergraph.encoders import fitting
 from hiergraph.serving import engines
@@ -24,6 +25,7 @@ from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.fitted import Fitted
 from hiergraph.serving.sets import SetEncoding
 lazy from hiergraph.serving import sql, sql_lookup
+lazy from hiergraph.serving.drift import Compared, Drift, NewRows
 
 
 class BlendEncoder(FrameTransformer, BaseEstimator):
@@ -51,6 +53,9 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         False leaves the predictors to the graph alone. A supplied offset does the same.
     embedder : GraphEmbedder, optional
         Its vectors inform each code's prior, with a learned weight.
+    time : str, optional
+        A column of dates, timestamps or numbers such as years. Effects may then move, and are
+        served as of the latest time; a training row's value comes from earlier rows only.
     start : int, str or mapping by column, optional
         The level, by depth or name, that a code blends straight into. Deeper ancestors are skipped.
     output : {"value", "effect"}
@@ -108,6 +113,7 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         predictors: Any = None,
         net: bool = True,
         embedder: Any = None,
+        time: str | None = None,
         start: int | str | Mapping[str, int | str] | None = None,
         output: str = "value",
         extras: Any = (),
@@ -126,6 +132,7 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         self.predictors = predictors
         self.net = net
         self.embedder = embedder
+        self.time = time
         self.start = start
         self.output = output
         self.extras = extras
@@ -268,6 +275,23 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         if not (has_names(X) and fitted.layout.named):
             frame, _ = fitted.layout.aligned(frame, False, self)
         return self._adopt(fitted.observed(frame))
+
+    def drift(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, exposure: Any = None
+    ) -> Drift:
+        """Compare new rows with those of training: their codes and, given ``y``, their outcomes.
+
+        ``y`` may be blank where no outcome has come in. What is expected of a code is its blended
+        mean in training, with no netting.
+        """
+        fitted, frame = self._fitted(), eager(X, "drift")
+        if not (has_names(X) and fitted.layout.named):
+            frame, _ = fitted.layout.aligned(frame, False, self)
+        require(frame.columns, self.code_columns_)
+        rows = NewRows.read(frame, fitted.target, y, sample_weight, exposure)
+        codes = [Compared.of_encoding(e, frame, rows.response) for e in fitted.encodings.values()]
+        codes += [Compared.of_code(own.code, frame, None) for own in fitted.sets.values()]
+        return Drift.of(codes, rows, TASKS[fitted.target.task])
 
     def table(self, column: str | None = None) -> pd.DataFrame:
         """One row per node, parents before their children, for one code column or for all.

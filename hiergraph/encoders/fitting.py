@@ -10,6 +10,7 @@ import numpy as np
 
 from hiergraph.blend.blender import EXTRAS, OUTPUTS, Settings
 from hiergraph.blend.crossfit import CrossFit
+from hiergraph.blend.history import History
 from hiergraph.blend.rules import BLENDS, Rule
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.checks import check_choice, check_number
@@ -25,6 +26,7 @@ from hiergraph.core.frames import (
     paired,
     require,
 )
+from hiergraph.core.periods import by_period, forward_splits
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import ENCODER_TASKS
 from hiergraph.encoders.inputs import Inputs
@@ -61,6 +63,7 @@ class Training:
     hide: float | None
     jitter: float
     rng: np.random.Generator
+    periods: Folds | None
 
 
 class Found(NamedTuple):
@@ -89,7 +92,9 @@ def fit(
     """
     # Read the inputs.
     _check(params, given)
-    inputs = Inputs.read(X, params.codes, params.task, given, groups, key, cv=params.cv)
+    inputs = Inputs.read(
+        X, params.codes, params.task, given, groups, key, cv=params.cv, time=params.time
+    )
     frame, response = inputs.frame, inputs.response
     if not inputs.sources:
         raise ValueError("codes is empty. Name a code column, as in {'NAICS': Hierarchy.naics()}.")
@@ -110,12 +115,22 @@ def fit(
     rng, table, copies = generator(params.random_state), None, None
     if netted or nets_codes:
         table = _table(inputs, codes, netted)
-    if cross and not inputs.is_lazy and groups is key is None:
+    periods = (clock := inputs.clock(params.time)) and by_period(clock.times(frame))
+    if cross and not (inputs.is_lazy or periods) and groups is key is None:
         # Copies of a row share a fold, whether or not the columns that show them are netted out.
         read = predictors or inputs.predictors(params.predictors, given["y"], HARMLESS)
         shown = table if table and netted else _table(inputs, codes, read)
         copies = row_hashes(shown.X, [code.coded.main for code in shown.codes.values()])
-    folds = make_folds(frame, X, params.cv, groups, key, rng, copies) if cross else None
+    folds: Any = None
+    if cross and periods:
+        if groups is not None or key is not None or not isinstance(params.cv, Integral):
+            raise ValueError("With time=, the folds are in time. Leave out cv, groups and key.")
+        if not (folds := forward_splits(periods)):
+            raise ValueError(
+                f"Nearly all rows have one time in {params.time!r}, and so no earlier ones."
+            )
+    elif cross:
+        folds = make_folds(frame, X, params.cv, groups, key, rng, copies)
     jitter = params.jitter
     if jitter is None:
         # In time, a code's exact value would tell trees a row's block. A class's errors are tame.
@@ -123,7 +138,9 @@ def fit(
     hide, jitter = (params.hide, jitter) if netted else (0.0, 0.0)
     # An engine sees folds and codes, not rows; folds that it could share must give its values.
     by_row = key is None and not isinstance(params.cv, str)
-    training = Training(frame, codes, settings, table, nets_codes, by_row, hide, jitter, rng)
+    training = Training(
+        frame, codes, settings, table, nets_codes, by_row, hide, jitter, rng, periods
+    )
 
     # Sum and tabulate.
     if isinstance(folds, list):
@@ -144,6 +161,7 @@ def fit(
         {name: code.embedder for name, code in single.items() if code.embedder},
         {name: code.pyramid for name, code in single.items() if code.pyramid},
         response.unit,
+        clock,
     )
     return fitted, found.values, folds if isinstance(folds, Folds) else None
 
@@ -158,7 +176,7 @@ def _table(inputs: Inputs, codes: Mapping[str, Code], netted: Sequence[str]) -> 
 
 def _by_fold(training: Training, response: Response, folds: Folds | None) -> Found:
     """Each code's encoding from all rows and, given folds, each row's values without its own."""
-    netting, sums = _sums(training, response, folds)
+    netting, sums = _sums(training, response, training.periods or folds)
     found = Found({}, {}, netting, {})
     for name, code in training.codes.items():
         rows, settings = code.rows, training.settings[name]
@@ -172,7 +190,10 @@ def _by_fold(training: Training, response: Response, folds: Folds | None) -> Fou
             found.sets[name], found.values[name] = fit_set(code, others, own, settings, folds)
             continue
         whole, out_of_fold = sums[name]
-        encoding = Encoding.fit(name, rows.hierarchy, rows.spellings, whole, settings, code.vectors)
+        summed = History(whole, training.periods.times) if training.periods else whole
+        encoding = Encoding.fit(
+            name, rows.hierarchy, rows.spellings, summed, settings, code.vectors
+        )
         found.encodings[name] = encoding
         if out_of_fold is not None:
             cross = _cross_fit(training, encoding, out_of_fold)
@@ -229,7 +250,7 @@ def _by_split(
     """When training rows are not simply all the others, as in time: a fit of its own per split.
 
     The opening rows, which no split tests, are cross-fitted among themselves, with those of equal
-    ``together`` in one fold.
+    ``together`` in one fold. With periods, they get their own mean.
     """
     size, values = len(response.y), dict[str, Any]()
     weight, tested = response.weighted(np.ones(size)), np.zeros(size, bool)
@@ -238,6 +259,10 @@ def _by_split(
         counted = response.updated(weight=weight * np.bincount(rows, minlength=size))
         return _by_fold(training, counted, folds)
 
+    def centred(name: str, own: SetEncoding) -> SetEncoding:
+        return replace(own, mean=first_sets.get(name, own).mean)
+
+    first_sets: dict[str, SetEncoding] = {}
     splits = [(train, test) for train, test in splits if weight[train].any()]
     for _, test in splits:
         tested[test] = True
@@ -247,9 +272,14 @@ def _by_split(
         fold = np.zeros(size, np.int64)
         own = None if together is None else together[opening]
         fold[opening] = at_random(len(opening), _OPENING_FOLDS, training.rng, own).of_row
-        encodings, _, _, values = fit_on(opening, Folds(fold, _OPENING_FOLDS))
-        centred = {name: _centred(encoding) for name, encoding in encodings.items()}
-        training = replace(training, settings={**training.settings, **centred})
+        encodings, first_sets, _, values = fit_on(
+            opening, None if training.periods else Folds(fold, _OPENING_FOLDS)
+        )
+        if training.periods:
+            values = {name: _unknown(e, size) for name, e in encodings.items()}
+            values |= {name: own.unknown(size) for name, own in first_sets.items()}
+        settings = {name: _centred(encoding) for name, encoding in encodings.items()}
+        training = replace(training, settings={**training.settings, **settings})
     found = _by_fold(training, response, None)
     every: dict[str, Any] = found.encodings | found.sets
     values = values or {name: np.empty((len(e.suffixes), size)) for name, e in every.items()}
@@ -259,8 +289,19 @@ def _by_split(
             cross = CrossFit(past.blender, past.sums, training.rng, jitter=training.jitter)
             values[name][:, test] = cross.at(training.codes[name].rows.node[test])
         for name, own in sets.items():
-            values[name][:, test] = own.of_training_rows(training.codes[name])[:, test]
-    return found._replace(values=values)
+            values[name][:, test] = centred(name, own).of_training_rows(training.codes[name])[
+                :, test
+            ]
+    return found._replace(values=values, sets={n: centred(n, s) for n, s in found.sets.items()})
+
+
+def _unknown(opening: Encoding, size: int) -> Floats:
+    """The outputs of ``size`` rows of which nothing is known but the opening rows' mean."""
+    sums = opening.sums
+    mean = sums.family.raw(sums.sums).mean
+    values = CrossFit(opening.blender, sums, np.random.default_rng(), constant=mean)
+    counts = [suffix == "_count" for suffix in opening.suffixes]
+    return np.where(np.c_[counts], 0.0, values.at(np.zeros(size, np.int64)))
 
 
 def _centred(opening: Encoding) -> Settings:
@@ -285,9 +326,10 @@ def _check(params: Any, given: Mapping[str, Any]) -> None:
     check_number(params.jitter or 0, "jitter", min_val=0, max_val=10)
     if params.blend != "bayes" and given["offset"] is not None:
         raise ValueError(f"An offset needs blend='bayes': the {params.blend} rule never nets.")
-    if params.blend != "bayes" and (params.embedder or "se" in as_list(params.extras)):
-        setting = "embedder=" if params.embedder else "extras 'se'"
-        raise ValueError(f"{setting} needs blend='bayes', not {params.blend!r}.")
+    bayesian = {"embedder=": params.embedder, "time=": params.time}
+    bayesian["extras 'se'"] = "se" in as_list(params.extras)
+    if params.blend != "bayes" and (asked := [name for name, on in bayesian.items() if on]):
+        raise ValueError(f"{asked[0]} needs blend='bayes', not {params.blend!r}.")
 
 
 def _settings(params: Any, column: str, hierarchy: Hierarchy) -> Settings:

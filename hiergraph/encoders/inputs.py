@@ -17,6 +17,7 @@ from hiergraph.core.frames import (
     Lazy,
     as_list,
     column_names,
+    eager,
     has_names,
     names_of,
     require,
@@ -26,6 +27,7 @@ from hiergraph.core.response import Response, read_response
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.sets import CodeSet, exploded, holds_lists
+from hiergraph.predictors.matrix import Column
 from hiergraph.predictors.screen import LEAKS, Reason, choose_predictors, named_predictors
 from hiergraph.serving.codes import Code
 lazy from hiergraph.graph.embedder import GraphEmbedder
@@ -58,7 +60,14 @@ class Inputs:
 
     @classmethod
     def read(
-        cls, X: Any, codes: Any, task: str, given: Mapping[str, Any], *keys: Any, cv: Any = None
+        cls,
+        X: Any,
+        codes: Any,
+        task: str,
+        given: Mapping[str, Any],
+        *keys: Any,
+        cv: Any = None,
+        time: Any = None,
     ) -> Inputs:
         """``given`` holds ``y`` and what goes with it; ``keys`` are ``groups`` or ``key``."""
         frame, _ = wrap(X)
@@ -71,7 +80,7 @@ class Inputs:
         keys = tuple(name for name in keys if isinstance(name, str))
         ancestors = [name for source in sources.values() for name in getattr(source, "columns", ())]
         ancestors += [n for name, members in sets.items() for n in members.columns if n != name]
-        roles = [name for name in (*given.values(), *keys, cv) if isinstance(name, str)]
+        roles = [name for name in (*given.values(), *keys, cv, time) if isinstance(name, str)]
         # A key or a group names rows, so it belongs in the SQL and in later frames too.
         optional = [name for name in roles if name not in (*sources, *ancestors, *keys)]
         return cls(
@@ -86,6 +95,15 @@ class Inputs:
     @property
     def is_lazy(self) -> bool:
         return isinstance(self.frame, nw.LazyFrame)
+
+    def clock(self, time: Any) -> Column | None:
+        """How the column named ``time``, if any, is read."""
+        if time is None:
+            return None
+        if not isinstance(time, str) or time in self.sources:
+            raise TypeError(f"time is the name of a column that is no code, not {time!r}.")
+        require(self.layout.columns, [time])
+        return Column.fit(eager(self.frame, "time=")[time])
 
     @cached_property
     def sample(self) -> Sample:

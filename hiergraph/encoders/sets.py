@@ -37,7 +37,7 @@ def fit_set(
             f"Several codes a row take rows × classes × folds, and the limit is {MAX_CELLS:,}. "
             "Use fewer folds or classes."
         )
-    fit = JointFit(data, *(folds or ()))
+    fit = JointFit(data, *(folds or ())[:2])
     fit.sweep(times=_SWEEPS)
     effects = fit.terms[0]
     term = Term.of_code(effects, *summaries(fit, effects), fit.noise, code.vectors)

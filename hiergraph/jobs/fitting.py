@@ -47,6 +47,7 @@ class TrainingFile:
     roles: dict[str, Any]
     predictors: Sequence[str] | None
     exclude: Sequence[str]
+    time: str | None
 
     @classmethod
     def open(
@@ -69,7 +70,8 @@ class TrainingFile:
         source.refuse_nested([*found.values(), *(predictors or ())])
         with source.plain_errors():
             _check_columns(source, specs, found["y"])
-        return cls(source, specs, found, predictors, exclude)
+        time = found.pop("time", None)
+        return cls(source, specs, found, predictors, exclude, time)
 
     @property
     def codes(self) -> dict[str, Any]:
@@ -97,7 +99,7 @@ class TrainingFile:
             frame,
             {s.column: s.hierarchy or Hierarchy() for s in self.specs if not s.members},
             read_response(frame, task, self.roles["y"]),
-            reserved=[*self.roles.values(), *self.texts],
+            reserved=[*self.roles.values(), *self.texts, *filter(None, [self.time])],
             named=self.predictors,
             exclude=self.exclude,
             keep=keep,
@@ -111,11 +113,9 @@ class TrainingFile:
         check_labels(np.asarray(classes), f"The target {self.roles['y']!r}", written=True)
 
     def read(self) -> pd.DataFrame | None:
-        """The table, unless it is so long that it is better streamed. Sets of codes can't be."""
-        large = (
-            not any(spec.members for spec in self.specs)
-            and self.source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
-        )
+        """The table, unless it is so long that it is better streamed. Times and sets can't be."""
+        streams = not (self.time or any(spec.members for spec in self.specs))
+        large = streams and self.source.stored.limit(1, offset=STREAM_ABOVE).fetchall()
         return None if large else self.source.read(self.texts)
 
     def notes(self, choice: Choice | None, n_unlabelled: int) -> list[str]:
@@ -157,7 +157,11 @@ def fit_encoder(
         if staged_features:
             write_encoded(encoder, source, cross_fitted, staged_features)
         # A file to score need not have the columns that were known only after the outcome.
-        outcomes = [*leaks, *(name for role, name in roles.items() if role != "groups")]
+        outcomes = [
+            *leaks,
+            *filter(None, [training.time]),
+            *(name for role, name in roles.items() if role != "groups"),
+        ]
         encoder.record_source(list(map(fingerprint, source.files)), source.columns, outcomes)
         encoder.save(staged_encoder)
     return training.notes(choice, n_unlabelled)

@@ -47,7 +47,7 @@ def score_file(
         )
 
     with source.plain_errors():
-        inputs = _inputs(model, source)
+        inputs = model_inputs(model, source)
         if observe:
             model.observe(select(source.stored, inputs).to_arrow_table())
         # The model reads typed copies, so that the file's own cells are written as they were.
@@ -64,9 +64,10 @@ def score_file(
     return notes
 
 
-def _inputs(model: BlendModel, source: TableFile) -> dict[str, str]:
+def model_inputs(model: BlendModel, source: TableFile) -> dict[str, str]:
     """SQL for each column that the model reads, under its name and type in training."""
-    columns, given = model.matrix_.columns, [name for name in model.given_.values() if name]
+    columns = [column for column in model.matrix_.columns if column.fixed is None]
+    given = [name for name in model.given_.values() if name]
     own = {name: source.column(name) for name in (*model.code_columns_, *model.predictors_, *given)}
     source.refuse_nested(column for name, column in own.items() if name not in model.code_columns_)
     codes = [own[name] for name in model.code_columns_]

@@ -32,6 +32,7 @@ from hiergraph.core.tasks import TASKS
 from hiergraph.encoders.inputs import Inputs
 from hiergraph.models import fitting
 from hiergraph.models.fitted import FittedModel, Scored
+lazy from hiergraph.serving.drift import Compared, Drift, Expected, NewRows
 
 
 class BlendModel(BaseEstimator):
@@ -73,6 +74,32 @@ class BlendModel(BaseEstimator):
         name = next(iter(codes)) if code is None and len(codes) == 1 else str(code)
         check_choice(name, "code", list(codes))
         return codes[name].table(fitted.target.classes if self.task_ == "multiclass" else ())
+
+    def drift(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> Drift:
+        """Compare new rows with those of training: their codes and, given ``y``, their outcomes.
+
+        ``y`` may be blank where no outcome has come in. What is expected is the prediction.
+        """
+        fitted, task, expected = self._fitted(), TASKS[self.task_], None
+        if not fitted.codes:
+            raise ValueError("This model has no code column, so it has no nodes to compare.")
+        frame = self._frame(eager(X, "drift").to_native() if has_names(X) else X)
+        rows = NewRows.read(frame, fitted.target, y, sample_weight, None)
+        if rows.response is not None:
+            batches = list(self._scores(X, exposure, offset))
+            mean = task.inverse(np.hstack([margin for margin, _ in batches]))
+            doubt = np.hstack([scored.variance for _, scored in batches]) * fitted.noise
+            slope = fitted.scale if task.power == 0 else mean if task.power else task.variance(mean)
+            expected = Expected(mean, task.variance(mean), slope * np.sqrt(doubt) + 0 * mean)
+        return Drift.of([Compared.of_code(c, frame, expected) for c in fitted.codes], rows, task)
 
     def observe(self, X: Any) -> Self:
         """Let unlabelled rows describe their codes to the embedder or the pyramid.
@@ -120,7 +147,7 @@ class BlendModel(BaseEstimator):
     def _adopt(self, fitted: FittedModel) -> Self:
         """Take on a finished fit, so that a failed one leaves the model as it was."""
         self._state, self.task_, self.files_ = fitted, fitted.target.task, list(fitted.files)
-        self.predictors_ = [column.name for column in fitted.matrix.columns]
+        self.predictors_ = [c.name for c in fitted.matrix.columns if c.fixed is None]
         self.code_columns_ = [name for code in fitted.codes for name in code.columns]
         self.matrix_, self.given_ = fitted.matrix, fitted.given
         self.interactions_ = list(dict.fromkeys(fitted.interaction_names))

@@ -40,6 +40,9 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         By default the frame's other columns, less ids, free text and constants.
     embedder : GraphEmbedder, optional
         Its vectors inform rare codes, and new ones once :meth:`observe` has seen their rows.
+    time : str, optional
+        A column of dates, timestamps or numbers such as years. Later rows then stop the boosting,
+        effects may move, and every prediction is as of the latest training time.
     positive : label, optional
         Of two classes, the one that :meth:`explain` and :meth:`table` speak of; else the last.
     progress : bool, default=True
@@ -75,6 +78,7 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         base: str = "trees",
         predictors: Any = None,
         embedder: Any = None,
+        time: str | None = None,
         positive: Any = None,
         progress: bool = True,
         random_state: int | None = 0,
@@ -84,6 +88,7 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         self.base = base
         self.predictors = predictors
         self.embedder = embedder
+        self.time = time
         self.positive = positive
         self.progress = progress
         self.random_state = random_state
@@ -104,7 +109,9 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         """
         check_choice(self.task, "task", ("auto", *CLASSIFICATION))
         given = {"y": _flat(y), "sample_weight": sample_weight, "offset": offset}
-        inputs = Inputs.read(X, self.codes, self._task(X, given["y"]), given, groups)
+        inputs = Inputs.read(
+            X, self.codes, self._task(X, given["y"]), given, groups, time=self.time
+        )
         target = inputs.response.target
         if len(labels := target.values or ()) < 2:
             raise ValueError(
@@ -177,7 +184,7 @@ class BlendRegressor(RegressorMixin, BlendModel):
 
     Parameters
     ----------
-    codes, base, predictors, embedder, progress, random_state
+    codes, base, predictors, embedder, time, progress, random_state
         As in :class:`BlendClassifier`.
     task : {"auto", "regression", "count", "gamma", "tweedie"}, default="auto"
         Squared error; or, with a log link, a variance in proportion to the mean, to its square, or
@@ -206,6 +213,7 @@ class BlendRegressor(RegressorMixin, BlendModel):
         base: str = "trees",
         predictors: Any = None,
         embedder: Any = None,
+        time: str | None = None,
         progress: bool = True,
         random_state: int | None = 0,
     ) -> None:
@@ -214,6 +222,7 @@ class BlendRegressor(RegressorMixin, BlendModel):
         self.base = base
         self.predictors = predictors
         self.embedder = embedder
+        self.time = time
         self.progress = progress
         self.random_state = random_state
 
@@ -246,7 +255,7 @@ class BlendRegressor(RegressorMixin, BlendModel):
             "offset": offset,
         }
         task = self.task if self.task != "auto" else "regression" if exposure is None else "count"
-        inputs = Inputs.read(X, self.codes, task, given, groups)
+        inputs = Inputs.read(X, self.codes, task, given, groups, time=self.time)
         if offset is not None and task == "regression":
             check_offset(inputs.sample.response, self.task)
         return self._fit(inputs, given, groups)

@@ -9,13 +9,13 @@ import numpy as np
 from hiergraph.blend.boosting import Boosting, FoldTrees
 from hiergraph.blend.interactions import Cross, Halving, Search
 from hiergraph.blend.joint import Coded, Data, JointFit
-from hiergraph.core.folds import at_random, from_hash
+from hiergraph.core.folds import Folds, at_random, from_hash
 from hiergraph.core.frames import Ints, sample_rows
 
 _TREES = {"max_depth": 3, "eta": 0.1, "min_child_weight": 20, "reg_lambda": 10, "max_bin": 128}
 _TREES |= {"subsample": 0.8, "colsample_bynode": 0.8}
 _DEEP = 5
-_TURN, _HEAD_START, _MOST_ROUNDS = 10, 100, 300
+_TURN, _HEAD_START, MOST_ROUNDS = 10, 100, 300
 _MOST_PARTNERS = 12
 _SEARCHES, _PER_SEARCH = 3, 5
 # Above each score, an interaction gets twins with cuts shifted by these shares, to smooth it.
@@ -72,16 +72,39 @@ def deal(
     return fold
 
 
+def rounds_for_later_rows(
+    data: Data, X: np.ndarray, categorical: Any, periods: Folds, seed: int
+) -> int:
+    """How many rounds a fit on the earlier rows takes before the latest fifth stop gaining."""
+    done = np.cumsum(np.bincount(periods.of_row, data.weight)) / data.weight.sum()
+    later = periods.of_row >= min(done.searchsorted(0.8) + 1, periods.size - 1)
+    if not (data.weight[later].any() and data.weight[~later].any()):
+        return MOST_ROUNDS
+    fit = JointFit(data, later - 1, 1)
+    trees = Boosting(
+        X, categorical, data.weight, (1, len(data.y)), data.tree_settings(_TREES | {"seed": seed})
+    )
+    _head_start(fit, trees)
+    _boost(fit, trees, MOST_ROUNDS, 2, lambda: None)
+    return trees.rounds
+
+
 def fit_trees(
-    fit: JointFit, X: np.ndarray, categorical: Any, tested: Ints, seed: int, tick: Callable[[], Any]
+    fit: JointFit,
+    X: np.ndarray,
+    categorical: Any,
+    tested: Ints,
+    most: int,
+    seed: int,
+    tick: Callable[[], Any],
 ) -> tuple[FoldTrees | None, list[Interaction]]:
-    """Boost, and add the interactions that the ``tested`` rows' held-out residuals call for."""
+    """Boost for at ``most`` so many rounds, and add the interactions that ``tested`` rows call for."""
     data, trees = fit.data, None
     if X.shape[1]:
         settings = data.tree_settings(_TREES | {"seed": seed})
         trees = Boosting(X, categorical, data.weight, (fit.n_folds, len(data.y)), settings)
         _head_start(fit, trees)
-        _boost(fit, trees, _MOST_ROUNDS, 2 if data.task.power == 0 else 1, tick)
+        _boost(fit, trees, most, 2 if data.task.power == 0 else 1, tick)
     fit.sweep(times=2 if trees else 4)
 
     strongest: Any = (
@@ -130,7 +153,7 @@ def fit_trees(
             break
         fit.sweep(times=3)
         if trees:
-            _boost(fit, trees, trees.rounds + 100, 1, tick)
+            _boost(fit, trees, trees.rounds + most // 3, 1, tick)
     return trees.fitted() if trees else None, interactions
 
 

@@ -14,6 +14,7 @@ from hiergraph.blend.joint import Data, JointFit
 from hiergraph.blend.linear import Linear
 from hiergraph.core.checks import PACKAGE
 from hiergraph.core.frames import Eager, examples, generator, paired
+from hiergraph.core.periods import by_period
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.encoders.inputs import Inputs
@@ -59,7 +60,12 @@ def fit(
     for rows in (code.rows for code in codes):
         rows.check_room(_FOLDS + 1, n_outputs)
         check_hierarchy(rows.column, rows.hierarchy, rows.tree, rows.sum([None])[0, 0])
-    matrix, rng = Matrix.fit(frame, predictors), generator(params.random_state)
+    periods = (clock := inputs.clock(params.time)) and by_period(clock.times(frame))
+    if clock:
+        predictors = [name for name in predictors if name != clock.name]
+    # The time is a predictor in training, which takes up what is common to a period.
+    matrix = Matrix([*Matrix.fit(frame, predictors).columns, *filter(None, [clock])])
+    rng = generator(params.random_state)
     X, categorical = matrix.read(frame), matrix.n_categories > 0
     data = Data.of(TASKS[response.target.task], _tamed(response), [code.coded for code in codes])
 
@@ -80,9 +86,15 @@ def fit(
     else:
         hidden = (held[code.main] for held, code in zip(whole, data.codes, strict=True))
         tested = np.flatnonzero(sum(hidden, 0 * data.weight) == 0)
+        most = first_stage.MOST_ROUNDS
+        if periods:
+            most = first_stage.rounds_for_later_rows(data, X, categorical, periods, seed)
         base, interactions = first_stage.fit_trees(
-            joint, X, categorical, tested, seed, partial(tick, "Trees and effects")
+            joint, X, categorical, tested, most, seed, partial(tick, "Trees and effects")
         )
+    for term in joint.terms[: len(codes)]:
+        if periods and not term.entries:
+            joint.bring_up_to_date(term, periods)
     terms, held_out = _held_out(joint, codes, whole, rng)
     effects, noise = joint.terms[: len(codes)], joint.noise
     tables = [FittedCode.of(c, joint, own, response) for c, own in zip(codes, effects, strict=True)]
@@ -136,7 +148,10 @@ def fit(
         noise=noise,
         given={role: name if isinstance(name, str) else None for role, name in roles.items()},
     )
-    if data.task.power and params.base == "trees":
+    if clock:
+        latest = replace(clock, fixed=float(X[:, -1].max()))
+        model = replace(model, matrix=Matrix([*matrix.columns[:-1], latest]))
+    elif data.task.power and params.base == "trees":
         model = _balanced(model, frame, data)
     if isinstance(inputs.frame, nw.LazyFrame):
         tick("Effects from all rows")

@@ -13,11 +13,15 @@ import pandas as pd
 from hiergraph.core.distinct import factorize
 from hiergraph.core.frames import (
     Eager,
+    Floats,
     Ints,
+    Lazy,
+    eager,
     examples,
     float_column,
     is_number,
     is_text,
+    require,
     sample_rows,
     typed,
 )
@@ -31,12 +35,16 @@ _SAMPLE = 20_000
 
 @dataclass(frozen=True)
 class Column:
-    """Labels with their ``categories``, or else numbers, as ``(x - origin) / unit``."""
+    """Labels with their ``categories``, or else numbers, as ``(x - origin) / unit``.
+
+    A ``fixed`` one is not read: every row gets that number.
+    """
 
     name: str
     categories: list[str] | None = None
     origin: float = 0.0
     unit: float = 1.0
+    fixed: float | None = None
 
     @classmethod
     def fit(cls, column: nw.Series[Any]) -> Self:
@@ -50,6 +58,8 @@ class Column:
         return cls(name, None, origin, _DAY if column.dtype.is_temporal() else 1.0)
 
     def read(self, frame: Eager) -> Any:
+        if self.fixed is not None:
+            return np.full(len(frame), self.fixed)
         column = frame.get_column(self.name)
         plain = self.categories is None and not self.origin and self.unit == 1
         if plain and column.dtype.is_integer() and not column.null_count():
@@ -66,6 +76,21 @@ class Column:
             return (values - self.origin) / self.unit if self.origin or self.unit != 1 else values
         index, texts = labels(column)
         return np.array([self._positions.get(text, np.nan) for text in texts])[index]
+
+    def times(self, frame: Eager | Lazy) -> Floats:
+        """The column as times, or an error if it holds anything else."""
+        frame = eager(frame, "time=")
+        require(frame.columns, [self.name])
+        if self.categories is not None:
+            raise ValueError(
+                f"The time column {self.name!r} holds {examples(self.categories)}. Give dates, "
+                "timestamps, text like 2024-01-31, or numbers such as years."
+            )
+        if blank := np.isnan(times := self.read(frame).astype(np.float64)).sum():
+            raise ValueError(
+                f"The time column {self.name!r} is blank in {blank} row(s). Correct or drop those."
+            )
+        return times
 
     @cached_property
     def _positions(self) -> dict[str, int]:

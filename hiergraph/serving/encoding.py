@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hiergraph.blend.blender import Blender, Settings
+from hiergraph.blend.history import History
 from hiergraph.blend.rules import Rule, Variances
 from hiergraph.blend.sums import NodeSums, placed
 from hiergraph.core.frames import Eager, Floats, Ints
@@ -30,6 +31,8 @@ class Encoding:
         What each output adds to the column's name.
     lookup : ndarray of shape (n_columns, 2, n_nodes)
         Each output column for the node's own code and, second, for an unknown code below it.
+    history : History or None
+        The sums by period, if effects may move. ``sums`` are then those of the latest time.
     """
 
     column: str
@@ -39,6 +42,7 @@ class Encoding:
     blender: Blender
     suffixes: Sequence[str]
     lookup: Floats
+    history: History | None = None
 
     @classmethod
     def fit(
@@ -46,13 +50,14 @@ class Encoding:
         column: str,
         hierarchy: Hierarchy,
         spellings: tuple[Spelling, ...],
-        sums: NodeSums,
+        sums: NodeSums | History,
         settings: Settings,
         vectors: Floats | None,
     ) -> Self:
         """Learn from the sums of all rows, and tabulate."""
+        history, sums = (sums, sums.present()) if isinstance(sums, History) else (None, sums)
         blender = Blender.fit(settings, hierarchy.level_names(MAX_DEPTH), sums, vectors)
-        return cls(column, hierarchy, spellings, sums, blender, *_tabulate(blender, sums))
+        return cls(column, hierarchy, spellings, sums, blender, *_tabulate(blender, sums), history)
 
     @property
     def tree(self) -> Tree:
@@ -77,15 +82,19 @@ class Encoding:
         return self.lookup.reshape(len(self.lookup), -1).take(cells, axis=1)
 
     def added(
-        self, sums: NodeSums, spellings: Sequence[Spelling], vectors: Floats | None, task: str
+        self, sums: Any, spellings: Sequence[Spelling], vectors: Floats | None, task: str
     ) -> Encoding:
-        """With more labelled rows. A code that had some keeps its vector."""
+        """With more labelled rows. A code that had some keeps its vector.
+
+        ``sums`` is a :class:`History` if this encoding has one.
+        """
         names = (*self.hierarchy.columns, self.column)
         joined = tuple(map(Spelling.join, self.spellings, spellings, names, strict=True))
-        self.matcher.check_additions(sums.tree, sums.count[0] > 0)
-        total, old, new = self.sums.add(sums, task)
+        rows = sums.sums.whole() if self.history else sums
+        self.matcher.check_additions(rows.tree, rows.count[0] > 0)
+        total, old, new = (self.history or self.sums).add(sums, task)
         if vectors is not None:
-            settled = placed(1.0 * self.labelled, old, len(total.tree), 0.0) > 0
+            settled = placed(1.0 * self.labelled, old, max(old.max(), new.max()) + 1, 0.0) > 0
             vectors = self._vectors_with(vectors, old, new, settled)[0]
         return self.fit(self.column, self.hierarchy, joined, total, self.blender.settings, vectors)
 
@@ -103,7 +112,8 @@ class Encoding:
         lookup = lookup[[suffixes.index(suffix) for suffix in self.suffixes]]
         same = ~np.isin(old, changed)
         lookup[..., old[same]] = self.lookup[..., same]
-        return replace(self, sums=sums, blender=blender, lookup=lookup)
+        history = self.history and replace(self.history, sums=self.history.sums.extended(tree)[0])
+        return replace(self, sums=sums, blender=blender, lookup=lookup, history=history)
 
     def table(self) -> pd.DataFrame:
         """See :meth:`BlendEncoder.table`."""
@@ -164,6 +174,7 @@ class Encoding:
             "strength": blender.strength,
             "suffixes": self.suffixes,
             "lookup": self.lookup,
+            "history": self.history and self.history.to_state(),
         }
 
     @classmethod
@@ -180,8 +191,16 @@ class Encoding:
         )
         spellings = tuple(Spelling(**spelling) for spelling in state["spellings"])
         sums = NodeSums.from_state(state["sums"], target)
+        history = state["history"] and History.from_state(state["history"], target)
         return cls(
-            state["column"], hierarchy, spellings, sums, blender, state["suffixes"], state["lookup"]
+            state["column"],
+            hierarchy,
+            spellings,
+            sums,
+            blender,
+            state["suffixes"],
+            state["lookup"],
+            history,
         )
 
     def _vectors_with(

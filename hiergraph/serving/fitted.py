@@ -7,14 +7,17 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
+from hiergraph.blend.history import History
 from hiergraph.blend.sums import NodeSums
 from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.frames import Eager, Lazy, examples, names_of, require
+from hiergraph.core.periods import by_period
 from hiergraph.core.response import Response, read_response
 from hiergraph.core.storage import State
 from hiergraph.core.target import Target
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
+from hiergraph.predictors.matrix import Column
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.netting import Netting, OtherCode
 from hiergraph.serving.sets import SetEncoding
@@ -41,6 +44,8 @@ class Fitted:
         How they were. A file of format 1 lacks it.
     weight_unit : float
         The ``sample_weight`` of one row.
+    clock : Column or None
+        How the time is read.
     files : list of (int, str)
         The size and SHA-256 digest of each training file, if the rows came from files.
     """
@@ -54,6 +59,7 @@ class Fitted:
     embedders: dict[str, GraphEmbedder]
     pyramids: dict[str, KMeansPyramid]
     weight_unit: float
+    clock: Column | None
     files: Sequence[tuple[int, str]] = ()
 
     @property
@@ -103,16 +109,20 @@ class Fitted:
         response = read_response(frame, task, unit=self.weight_unit, **given)
         if self.netted:
             response = self._nettable(response)
+        periods = self.clock and by_period(self.clock.times(frame))
         for name, old in sorted(new.encodings.items(), key=lambda item: len(item[1].tree)):
             rows, vectors = group_rows(frame, name, old.hierarchy, old.spellings), None
             if name in self.embedders:
                 vectors = self.embedders[name].node_vectors(frame, rows, response.weight)
             if netting:
                 others = [e for n, e in new.encodings.items() if netting.codes and n != name]
-                sums, _ = netting.sums(frame, rows, response, list(map(OtherCode.of, others)))
+                sums, _ = netting.sums(
+                    frame, rows, response, list(map(OtherCode.of, others)), periods
+                )
             else:
-                sums = NodeSums.gather(rows, response)
-            new.encodings[name] = old.added(sums, rows.spellings, vectors, task)
+                sums = NodeSums.gather(rows, response, periods)
+            summed = History(sums, periods.times) if periods else sums
+            new.encodings[name] = old.added(summed, rows.spellings, vectors, task)
         return new
 
     def merged(self, other: Fitted, task: str) -> Self:
@@ -127,7 +137,7 @@ class Fitted:
         if self.embedders or self.pyramids or other.embedders or other.pyramids:
             raise ValueError(ONE_GRAPH)
         mine, yours = (
-            {n: (e.hierarchy, e.blender.settings) for n, e in side.encodings.items()}
+            {n: (e.hierarchy, e.blender.settings, side.clock) for n, e in side.encodings.items()}
             for side in (self, other)
         )
         if mine != yours:
@@ -136,7 +146,9 @@ class Fitted:
                 f"One has {mine}, the other {yours}."
             )
         encodings = {
-            name: self.encodings[name].added(theirs.sums, theirs.spellings, None, task)
+            name: self.encodings[name].added(
+                theirs.history or theirs.sums, theirs.spellings, None, task
+            )
             for name, theirs in other.encodings.items()
         }
         return replace(self, encodings=encodings)
@@ -167,6 +179,7 @@ class Fitted:
             "layout": asdict(self.layout),
             "target": asdict(self.target),
             "netting": self.netting and self.netting.to_state(),
+            "clock": self.clock and asdict(self.clock),
             "codes": codes,
             "sets": {name: own.to_state() for name, own in self.sets.items()},
         }
@@ -188,6 +201,7 @@ class Fitted:
         plain = {name: state[name] for name in _PLAIN}
         plain["files"] = [(size, digest) for size, digest in state["files"]]
         layout = ColumnLayout(**state["layout"])
+        plain["clock"] = state["clock"] and Column(**state["clock"])
         plain["netting"] = state["netting"] and Netting.from_state(state["netting"])
         sets = {name: SetEncoding.from_state(own, target) for name, own in state["sets"].items()}
         return cls(layout, encodings, sets, embedders=embedders, pyramids=pyramids, **plain)

@@ -12,7 +12,7 @@ def upgraded(kind: str, state: State, version: int) -> State:
     if kind == "BlendEncoder" and version == 1:
         for code in state["codes"]:
             _from_format_1(code["encoding"], state["target"]["task"])
-        state |= {"weight_unit": 1.0, "netting": None, "sets": {}}
+        state |= {"weight_unit": 1.0, "netting": None, "sets": {}, "clock": None}
     return state
 
 
@@ -27,5 +27,6 @@ def _from_format_1(encoding: dict[str, Any], task: str) -> None:
         origin = total.sum() / weight.sum()
         between = (total - origin * weight) ** 2 / weight.clip(1e-300)
         sums["square"] = between + (saved["spread"] - between.sum()) * count / count.sum()
+    encoding["history"] = None
     encoding["settings"] = settings | {"centre": None}
     encoding["sums"] = {**saved, "origin": origin, "extent": np.array([-np.inf, np.inf])}

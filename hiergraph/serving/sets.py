@@ -49,6 +49,11 @@ class SetEncoding:
     def of_training_rows(self, code: Code) -> Floats:
         return self.outputs(self.term.read(0, *code.located))
 
+    def unknown(self, size: int) -> Floats:
+        """The outputs of ``size`` rows with no effect."""
+        none = np.zeros(size)
+        return self.outputs(Reading(self.centre + none, 0.0, none, none, []))
+
     def outputs(self, reading: Reading) -> Floats:
         values, task = self.scale * (reading.part + reading.graph - self.centre), self.target.task
         if self.mean is not None:
