@@ -141,6 +141,10 @@ class Blender:
             # As under a beta or a gamma prior, whose posterior mean is this same blend.
             variance = variance * task.variance(value) / task.variance(value[..., :1]).clip(1e-300)
         if self.settings.output == "value":
-            return np.sqrt(variance)
+            if self.settings.centre is None:
+                return np.sqrt(variance)
+            # Around another centre, the same effect moves the value by another amount.
+            slope = task.variance(self.served(sums, value)) / task.variance(value).clip(1e-300)
+            return np.sqrt(variance) * slope
         slope = value if sums.target.task == "multiclass" else task.variance(value)
         return np.sqrt(variance) / slope.clip(1e-12)

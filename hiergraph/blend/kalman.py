@@ -21,7 +21,7 @@ _SWEEPS = 3
 
 
 class Present(NamedTuple):
-    """Sums of shape (n_nodes,) for the latest period, and how far ancestors' effects were from it."""
+    """The nodes' sums for the latest period, and how far ancestors' effects were from it."""
 
     weight: Floats
     total: Floats

@@ -27,7 +27,7 @@ _LEAST = 1 - 2**63
 
 
 class Folds(NamedTuple):
-    """Each row's fold, from 0 to ``size - 1``. With ``times``, they are periods, and none is left out."""
+    """Each row's fold, from 0 to ``size - 1``. With ``times``, they are periods."""
 
     of_row: Term
     size: int

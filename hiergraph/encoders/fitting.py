@@ -17,6 +17,7 @@ from hiergraph.core.checks import check_choice, check_number
 from hiergraph.core.folds import Folds, at_random, make_folds
 from hiergraph.core.frames import (
     Eager,
+    Floats,
     Ints,
     Lazy,
     as_list,
@@ -115,7 +116,9 @@ def fit(
     rng, table, copies = generator(params.random_state), None, None
     if netted or nets_codes:
         table = _table(inputs, codes, netted)
-    periods = (clock := inputs.clock(params.time)) and by_period(clock.times(frame))
+    # From one origin, so that the times of separate fits can be merged.
+    clock = (own := inputs.clock(params.time)) and replace(own, origin=0.0)
+    periods = clock and by_period(clock.times(frame))
     if cross and not (inputs.is_lazy or periods) and groups is key is None:
         # Copies of a row share a fold, whether or not the columns that show them are netted out.
         read = predictors or inputs.predictors(params.predictors, given["y"], HARMLESS)

@@ -98,7 +98,7 @@ def fit_trees(
     seed: int,
     tick: Callable[[], Any],
 ) -> tuple[FoldTrees | None, list[Interaction]]:
-    """Boost for at ``most`` so many rounds, and add the interactions that ``tested`` rows call for."""
+    """Boost for at ``most`` so many rounds; add the interactions that ``tested`` rows call for."""
     data, trees = fit.data, None
     if X.shape[1]:
         settings = data.tree_settings(_TREES | {"seed": seed})

@@ -55,8 +55,8 @@ def test_the_error_is_near_that_of_a_kalman_filter_that_knows_the_rates(own, sha
 
 @pytest.mark.parametrize("task", ["binary", "count", "multiclass"])
 def test_other_targets_follow_their_effects_and_a_moving_mean(task):
-    X, margin, now, rng = walks(0.15, 0.1, size=40_000)
-    margin = margin / 2 + (X["year"].to_numpy() - 2019) / 10
+    X, margin, now, rng = walks(0.4, 0.3, 10, 40_000)
+    margin = margin / 2 + (X["year"].to_numpy() - 2009) / 5
     y = rng.poisson(np.exp(margin)) if task == "count" else rng.binomial(1, expit(margin))
     X["x"] = rng.normal(size=len(X))
     if task == "multiclass":
