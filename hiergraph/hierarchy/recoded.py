@@ -81,7 +81,8 @@ class Recoded(Hierarchy):
 
     def moved(self, paths: Paths) -> Paths:
         """The paths of ``base`` as they are here. Whatever lies below a code moves with it."""
-        first, found = len(self.columns), {}
+        first = len(self.columns)
+        found: dict[int, tuple[int, Path]] = {}
         for depth in self._depths:
             if first + depth <= len(paths):
                 keys = strings(path_keys(paths[first : first + depth]))

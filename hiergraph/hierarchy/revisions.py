@@ -107,10 +107,10 @@ class Revisions:
         # A list of changes alone may leave out that an old code goes on, so proves no renaming.
         complete = any(old in news for old, news in successors.items())
         sources = defaultdict(list)
-        for (news, _), olds in groups.items():
-            for new in news - self.reused:
+        for (shared, _), olds in groups.items():
+            for new in shared - self.reused:
                 sources[new].append(
-                    (len(news), -sum(map(str.__eq__, new, olds[0], strict=False)), olds)
+                    (len(shared), -sum(map(str.__eq__, new, olds[0], strict=False)), olds)
                 )
         for new, found in sorted(sources.items()):
             whole = [old for size, _, olds in found for old in olds if size == 1 and old != new]

@@ -1,6 +1,7 @@
 """The official trees of ``hierarchy/official.py``, in SQL."""
 
 from collections.abc import Sequence
+from itertools import batched, pairwise
 
 from hiergraph.hierarchy.official import Hs, Icd9, Icd10, Official
 from hiergraph.serving.sql_dialects import Dialect
@@ -67,10 +68,14 @@ def _valid(code: str, hierarchy: Official, sql: Dialect) -> str:
 
 
 def _range(code: str, ranges: list[tuple[str, str]]) -> str:
-    """The label of the last range that starts at or before the code, by bisection."""
-    if len(ranges) == 1:
-        return f"'{ranges[0][1]}'"
-    low, high = ranges[: len(ranges) // 2], ranges[len(ranges) // 2 :]
-    return (
-        f"CASE WHEN {code} < '{high[0][0]}' THEN {_range(code, low)} ELSE {_range(code, high)} END"
-    )
+    """The label of the last range that starts at or before the code.
+
+    In two steps, since one long CASE is slow to run, and deeply nested ones are slow to plan.
+    """
+
+    def choice(options: Sequence[tuple[str, str]]) -> str:
+        whens = [f"WHEN {code} < '{end}' THEN {x}" for (_, x), (end, _) in pairwise(options)]
+        return f"CASE {' '.join(whens)} ELSE {options[-1][1]} END" if whens else options[0][1]
+
+    groups = batched([(start, f"'{label}'") for start, label in ranges], 24, strict=False)
+    return choice([(group[0][0], choice(group)) for group in groups])
