@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP_INSTALL := pip install --no-compile
 INSTALL := $(BIN)/$(PIP_INSTALL) --constraint constraints.txt --editable
 # Two test processes of one thread each are quicker than one process of many.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-all test-wheel
 

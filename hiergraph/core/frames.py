@@ -277,7 +277,7 @@ def _native(frame: Any) -> Any:
 
 def _has_text(values: Any) -> bool:
     # NumPy would turn the NaN of ["yes", NaN] into the label "nan".
-    return isinstance(values, list | tuple) and any(isinstance(value, str) for value in values)
+    return isinstance(values, list | tuple) and any(isinstance(v, str | bytes) for v in values)
 
 
 def _check_order(rows: Any, labels: pd.Index, role: str) -> None:

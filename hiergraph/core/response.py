@@ -168,7 +168,8 @@ def _on_engine(frame: Any, task: str, given: dict[str, Any]) -> tuple[Response, 
             raise TypeError(f"A lazy frame has no row order, so {role} must name a column of it.")
     schema = (frame := compared_exactly(frame)).collect_schema()
     require(list(schema), given.values())
-    text = is_text(schema[given["y"]]) and task in ("auto", *CLASSIFICATION)
+    kind = schema[given["y"]]
+    text = (is_text(kind) or kind == nw.Binary) and task in ("auto", *CLASSIFICATION)
     columns = {role: column_of(frame, name).cast(nw.Float64) for role, name in given.items()}
     if text:
         columns["y"] = column_of(frame, given["y"]).cast(nw.String)

@@ -19,7 +19,7 @@ from hiergraph.core.tasks import ENCODER_TASKS
 from hiergraph.graph.code_map import TOP_LEVEL
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
-from hiergraph.hierarchy.text import TEXT, loose
+from hiergraph.hierarchy.text import TEXT, loose, written_alike
 from hiergraph.predictors.screen import Choice, choose_predictors
 
 MOST_CLASSES = 50
@@ -84,7 +84,7 @@ class Problem:
 
         has_target = ~_is_blank(frame[target])
         has_code = ~_is_blank(frame[code])
-        if hierarchy.kind == "naics":
+        if getattr(hierarchy, "base", hierarchy).kind == "naics":
             # Loan and business registers write 0 for an unknown industry. As one huge code, it
             # would outweigh all other unseen codes.
             has_code &= ~frame[code].astype(str).str.fullmatch(r"\s*0+(\.0)?\s*")
@@ -170,7 +170,8 @@ class Problem:
         return rows.set_axis(self.names[nodes])
 
     def title(self, labels: Any) -> list[str]:
-        return [self.titles.get(label, "") for label in labels]
+        titles = {**self.hierarchy.titles, **self.titles}
+        return [titles.get(label, "") for label in labels]
 
     def notes(self) -> list[str]:
         """What a reader should know of the data, one sentence each."""
@@ -178,10 +179,15 @@ class Problem:
         notes += self.choice.notes()
         codes = self.codes.assign(depth=self.tree.depth[np.unique(self.node)])
         codes = codes.sort_values("rows", ascending=False, kind="stable")
-        bare = pd.Index(loose(pa.array(codes.index.tolist(), TEXT)).to_pylist())
+        bare = loose(pa.array(codes.index.tolist(), TEXT)).to_pylist()
+        commonest = dict(zip(bare[::-1], codes.index[::-1], strict=True))
+        pairs = zip(codes.index, map(commonest.__getitem__, bare), strict=True)
+        miswritten = np.array([own != other and written_alike(own, other) for own, other in pairs])
+        # Where codes spell out their paths, a short one is a top-level code by right.
+        nested = TOP_LEVEL in codes and self.hierarchy.kind not in ("prefixes", "delimiter")
         strays = {
-            "differ from a commoner code only in format": bare.duplicated(),
-            "have no ancestor in the hierarchy": (codes["depth"] == 1) & (TOP_LEVEL in codes),
+            "differ from a commoner code only in format": miswritten,
+            "have no ancestor in the hierarchy": (codes["depth"] == 1) & nested,
             "match no title": (codes["title"] == "") & bool(self.titles),
         }
         notes += [

@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from hiergraph.core.batches import is_lazy
 from hiergraph.core.checks import check_choice
+from hiergraph.core.distinct import decoded
 from hiergraph.core.frames import Floats, examples, paired, wrap
 from hiergraph.core.response import check_offset, read_response
 from hiergraph.core.target import Target, check_labels, read_target
@@ -172,6 +173,12 @@ class BlendClassifier(ClassifierMixin, BlendModel):
             return "binary"
         check_labels(labels)
         return "multiclass"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        if np.asarray(y).dtype.kind in "OS":
+            y = decoded(np.asarray(y, object))
+        return super().score(X, y, sample_weight)
 
     def _adopt(self, fitted: FittedModel) -> Self:
         self.classes_ = np.array(sorted(fitted.target.values or ()))

@@ -49,6 +49,9 @@ class Column:
     @classmethod
     def fit(cls, column: nw.Series[Any]) -> Self:
         name, column = column.name, with_dates(typed(column))
+        if column.null_count() == len(column):
+            # No label is known, so whatever the column holds later reads as a blank.
+            return cls(name, [])
         if not is_number(column.dtype):
             return cls(name, sorted(commonest(column, None, MOST_CATEGORIES)))
         values = float_column(column[sample_rows(len(column), _SAMPLE)])

@@ -11,6 +11,7 @@ from hiergraph.blend.crossfit import CrossFit
 from hiergraph.core.folds import Folds
 from hiergraph.core.frames import Eager, Floats, Lazy, collected, names_of
 from hiergraph.core.lazy import column_of, compared_exactly, is_spark
+from hiergraph.hierarchy.text import distinct_text
 from hiergraph.serving.encoding import Encoding
 
 ROWS, FOLD = "_hiergraph_rows", "_hiergraph_fold"
@@ -65,6 +66,9 @@ def _join(
     frame = result = frame.select(*alias.values(), **copies, **fold)
     for number, (name, encoding) in enumerate(encodings.items()):
         own = {read[n]: n for n in (*encoding.hierarchy.columns, name)}
+        for key in (key for key in own if frame.collect_schema()[key] == nw.Binary):
+            # An engine's own error about bytes that are no text would not name the column.
+            distinct_text(collected(frame.select(key).unique())[key].alias(own[key]))
         # As text with no nulls, since engines do not join a null to a null.
         texts = {f"{key}_text": nw.col(key).cast(nw.String).fill_null("") for key in (*own, *fold)}
         query = frame.group_by(*own, *fold).agg(nw.len().alias(ROWS)).with_columns(**texts)

@@ -47,7 +47,9 @@ class OtherCode:
     def at(self, frame: Eager) -> Floats:
         own = self.encoding
         codes = own.hierarchy.read(frame, own.column, own.spellings)
-        return self.effects.take(own.tree.locate(codes.paths)[0][codes.index], axis=-1)
+        return self.effects.take(
+            (own.matcher.cells(codes.paths) % len(own.tree))[codes.index], axis=-1
+        )
 
 
 @dataclass(frozen=True)

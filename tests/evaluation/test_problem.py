@@ -147,3 +147,13 @@ def test_a_learned_pyramid_keeps_the_hierarchys_spelling_rules():
     table = pd.DataFrame({"code": ["011", "11", "012", "120", "121"] * 8, "x": np.cos(range(40))})
     pyramid, _, _ = learn_pyramid(table, "code", Hierarchy.from_prefixes([2], width=3), sizes=[2])
     assert pyramid.vectors_.index.tolist() == ["011", "012", "120", "121"]
+
+
+def test_sectors_have_their_official_titles():
+    assert problem(LOANS).title(["31-33", "311"]) == ["Manufacturing", ""]
+
+
+def test_valid_codes_of_uneven_form_get_no_note():
+    table = pd.DataFrame({"code": ["3/83", "38/3", "428", "414", "250.8"] * 8, "y": [0, 1] * 20})
+    found = Problem.of(table, "y", "code", Hierarchy.from_prefixes([3]))
+    assert not [note for note in found.notes() if "code(s)" in note]

@@ -160,3 +160,20 @@ def test_the_remedy_for_several_codes_works():
 def test_a_separator_may_be_part_of_a_code():
     assert scored(fitted(None, ["rock,pop", "rock", "pop"]), ["rock,pop", "pop,rock"]) == [0, 1]
     assert scored(fitted(Hierarchy.from_prefixes([1]), ["Smith, John", "3|83"]), ["3|84"]) == [1]
+
+
+def test_a_column_that_was_blank_is_ignored_by_updates_and_models():
+    X = pd.DataFrame({"code": list("ab") * 20, "note": np.nan, "y": [0, 1] * 20})
+    later = X.assign(note="late")
+    BlendEncoder("code").fit(X, "y").partial_fit(later, "y")
+    model = BlendClassifier("code", predictors=["note"]).fit(X, "y")
+    assert (model.predict_proba(later) == model.predict_proba(X)).all()
+
+
+def test_bytes_on_an_engine_and_in_a_score():
+    X = pd.DataFrame({"code": [b"a", b"b"] * 20, "y": [b"Y", b"N"] * 20})
+    assert BlendClassifier("code").fit(X, "y").score(X, X["y"]) == 1
+    encoder = BlendEncoder("code").fit(pl.from_pandas(X).lazy(), "y")
+    assert scored(encoder, ["a", "b"]) == pytest.approx([1, 0], abs=0.01)
+    with pytest.raises(ValueError, match="'code' holds bytes"):
+        encoder.transform(pl.LazyFrame({"code": [b"Orl\xe9ans"]}))
