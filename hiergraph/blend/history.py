@@ -35,7 +35,9 @@ class History:
             if moved:
                 weight[output], total[output] = moved.weight, moved.total
         mean = (total / weight.clip(1e-300)).clip(*family.task.bounds)
-        sums = {name: whole.sums[name] for name in ("count", "exposure") if name in whole.sums}
+        sums: dict[str, Floats] = {
+            name: whole.sums[name] for name in ("count", "exposure") if name in whole.sums
+        }
         sums |= {"weight": weight[None], "total": (weight * mean)[None]}
         origin = float(np.average(mean, weights=weight)) * (whole.target.task == "regression")
         if "square" in whole.sums:

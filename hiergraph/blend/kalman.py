@@ -5,7 +5,7 @@ in units of the noise. Each level's is learned by its likelihood, and is 0 unles
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,9 @@ def present(
     past = _paths(weight, total, gaps, noise, [np.zeros(len(tree), np.int64)])
     if past.any():
         mean = np.sum(total - weight * past) / weight.sum() + past[:, :1]
-        overall = np.average(mean, weights=weight.sum(axis=1, keepdims=True))
-        mean = mean.clip(*(0.9 * bound + 0.1 * overall for bound in task.bounds))
+        overall: Any = np.average(mean, weights=weight.sum(axis=1, keepdims=True))
+        low, high = (0.9 * bound + 0.1 * overall for bound in task.bounds)
+        mean = mean.clip(low, high)
         relative = task.variance(mean) / task.variance(mean[-1])
         weight, total = weight * relative, total + weight * (relative * mean[-1] - mean)
         noise *= (task.variance(mean[-1]) / task.variance(overall)).item()
@@ -57,7 +58,7 @@ def present(
     return Present(precision + weight[-1], information + total[-1], every)
 
 
-def _walking_levels(tree: Tree, is_code: Ints) -> Iterator[Ints]:
+def _walking_levels(tree: Tree, is_code: Any) -> Iterator[Ints]:
     """Each node's ancestor on the levels that are few enough to be told from their neighbours."""
     above = 1
     for nodes in tree.ancestry:
@@ -80,7 +81,8 @@ def _paths(weight: Floats, total: Floats, gaps: Floats, noise: float, levels: li
             steps = _learn_rate(w, t, gaps, noise) * gaps
             before = np.array(list(_filtered(w, t, steps)))
             after = np.array(list(_filtered(w[::-1], t[::-1], np.roll(steps[::-1], 1))))[::-1]
-            mean = (t + before[:, 1] + after[:, 1]) / (w + before[:, 0] + after[:, 0]).clip(1e-300)
+            precision, information = (before + after).swapaxes(0, 1)
+            mean = (t + information) / (w + precision).clip(1e-300)
             path[:] = (mean - mean[-1])[:, group] * steps.any()
         if not paths.any():
             break

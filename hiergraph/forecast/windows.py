@@ -88,9 +88,11 @@ class Windows:
         # A holiday can move by a step from year to year, so the neighbours come along.
         then = [slice(shift, shift + size + horizon) for shift in range(3)]
         history = np.stack([scaled[:, now], known[:, now]], axis=-1)
-        last_year = np.stack([*(scaled[:, each] for each in then), known[:, then[1]]], axis=-1)
+        earlier = [*(scaled[:, each] for each in then), known[:, then[1]]]
+        last_year = np.stack(earlier, axis=-1)
 
-        rows = np.maximum(origins[:, None] + np.arange(-size, horizon), starts[:, None])
+        rows = origins[:, None] + np.arange(-size, horizon)
+        rows = rows.clip(starts[:, None])
         positions = {
             "static": series[:, None],
             "past": rows[:, :size],

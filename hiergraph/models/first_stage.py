@@ -167,7 +167,7 @@ def _head_start(fit: JointFit, trees: Boosting) -> None:
         fit.grow(trees, _TURN)
         if not fit.held_out_loss() < 0.98 * before:
             break
-        trees.booster.set_param("max_depth", _DEEP)
+        trees.booster.set_param({"max_depth": _DEEP})
     fit.sweep()
 
 

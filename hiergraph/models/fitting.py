@@ -60,7 +60,7 @@ def fit(
     for rows in (code.rows for code in codes):
         rows.check_room(_FOLDS + 1, n_outputs)
         check_hierarchy(rows.column, rows.hierarchy, rows.tree, rows.sum([None])[0, 0])
-    periods = (clock := inputs.clock(params.time)) and by_period(clock.times(frame))
+    periods = by_period(clock.times(frame)) if (clock := inputs.clock(params.time)) else None
     if clock:
         predictors = [name for name in predictors if name != clock.name]
     # The time is a predictor in training, which takes up what is common to a period.

@@ -286,7 +286,8 @@ def bump(first: np.ndarray, last: np.ndarray, dates: Sequence[Any], width: float
     days = np.r_[-np.inf, np.sort(np.array(dates, dtype="M8[D]").astype(np.int64)), np.inf]
     first, last = first.astype(np.int64), last.astype(np.int64)
     following = np.searchsorted(days, first)
-    distance = np.minimum(np.maximum(days[following] - last, 0), first - days[following - 1])
+    ahead, behind = days[following] - last, first - days[following - 1]
+    distance = np.minimum(ahead.clip(0), behind)
     return np.exp(-0.5 * (distance / width) ** 2) if width else (distance == 0).astype(float)
 
 

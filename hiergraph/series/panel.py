@@ -69,7 +69,8 @@ class Panel:
     @property
     def steps(self) -> np.ndarray:
         """The step of each cell."""
-        return np.arange(len(self.y)) + np.repeat(self.start - self.bounds[:-1], self.lengths)
+        shift = self.start - self.bounds[:-1]
+        return np.arange(len(self.y)) + shift.repeat(self.lengths)
 
     @property
     def cells(self) -> np.ndarray:

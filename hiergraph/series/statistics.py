@@ -169,7 +169,8 @@ def _despike(x: Floats, ordered: Floats, n: Ints) -> Ints:
     outside = _pad((some < floor[rows, None]) | (some > ceiling[rows, None]), n[rows], False)
     row, at = np.divmod(np.flatnonzero(outside), x.shape[1])
     row = rows[row]
-    beside = np.array([np.abs(at - 1), np.where(at + 1 < n[row], at + 1, at - 1)])
+    following = np.where(at + 1 < n[row], at + 1, at - 1)
+    beside = np.array([abs(at - 1), following])
     x[row, at] = x[row, beside].clip(low[row], high[row]).mean(axis=0)
     return np.bincount(row, minlength=len(n))
 

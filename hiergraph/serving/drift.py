@@ -198,7 +198,7 @@ def _rows(code: Compared, terms: Floats) -> Floats:
 def _stability(code: Compared, weight: Floats) -> Iterator[list[Any]]:
     now, names = _rows(code, weight[code.row]), code.hierarchy.level_names(len(code.tree.levels))
     for name, level in zip(names, code.tree.levels, strict=True):
-        counts = np.array([code.trained[level.nodes], now[level.nodes]])
+        counts = np.array([code.trained, now])[:, level.nodes]
         totals = np.array([[code.trained[0]], [now[0]]])
         # Nodes too small to compare go together, with the codes that end above this level.
         counts = counts[:, counts[0] * min(now[0] / code.trained[0], 1) >= 5]

@@ -109,7 +109,7 @@ class Fitted:
         response = read_response(frame, task, unit=self.weight_unit, **given)
         if self.netted:
             response = self._nettable(response)
-        periods = self.clock and by_period(self.clock.times(frame))
+        periods = by_period(self.clock.times(frame)) if self.clock else None
         for name, old in sorted(new.encodings.items(), key=lambda item: len(item[1].tree)):
             rows, vectors = group_rows(frame, name, old.hierarchy, old.spellings), None
             if name in self.embedders:

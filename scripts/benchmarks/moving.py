@@ -119,8 +119,8 @@ among the [whole models](models.md). The encoder is followed by early-stopped XG
 
 ## `drift`
 
-100 runs of 10,000 simulated loans for training and 10,000 new ones. The shift multiplies the odds in
-the subsector of a random row by four.
+100 runs of 10,000 simulated loans for training and 10,000 new ones. The shift multiplies the odds
+in the subsector of a random row by four.
 
 {alarms()}
 """)
