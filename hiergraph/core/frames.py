@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 type Floats = NDArray[np.float64]
-type Ints = NDArray[np.integer[Any]]
+# Of any width. Saying so would double the time that mypy takes.
+type Ints = NDArray[np.int64]
 type Eager = nw.DataFrame[Any]
 type Lazy = nw.LazyFrame[Any]
 # One number per row: an array in memory, an expression on an engine, or None for 1.

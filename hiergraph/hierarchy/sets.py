@@ -51,7 +51,7 @@ class Entries:
     def starts(self) -> Ints:
         return np.flatnonzero(np.diff(self.row, prepend=-1))
 
-    def by_row(self, values: Floats, combine: np.ufunc = np.add) -> Floats:
+    def by_row(self, values: Any, combine: np.ufunc = np.add) -> Any:
         """From entries to rows, along the last axis."""
         return combine.reduceat(values, self.starts, axis=-1) if len(self.row) else values
 

@@ -111,7 +111,7 @@ def fit_trees(
         np.argsort(-trees.importance(), kind="stable")[:_MOST_PARTNERS] if trees else []
     )
     partners: list[Any] = [Halving.fit(X, int(j), categorical[j]) for j in strongest]
-    codes = [code.tree.ancestry[:, code.main].astype(np.int32) for code in data.codes]
+    codes: list[Any] = [code.tree.ancestry[:, code.main].astype(np.int32) for code in data.codes]
     factors = [*(partner.factor(X) for partner in partners), *codes]
     n_predictors, partners = len(partners), [*partners, *range(len(codes))]
     sets = [position for position, code in enumerate(data.codes) if code.entries]

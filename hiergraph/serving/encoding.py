@@ -94,7 +94,7 @@ class Encoding:
         self.matcher.check_additions(rows.tree, rows.count[0] > 0)
         total, old, new = (self.history or self.sums).add(sums, task)
         if vectors is not None:
-            settled = placed(1.0 * self.labelled, old, max(old.max(), new.max()) + 1, 0.0) > 0
+            settled = placed(1.0 * self.labelled, old, int(max(old.max(), new.max())) + 1, 0.0) > 0
             vectors = self._vectors_with(vectors, old, new, settled)[0]
         return self.fit(self.column, self.hierarchy, joined, total, self.blender.settings, vectors)
 

@@ -130,3 +130,25 @@ def test_format_1_opens_whole():
     for name, step in steps.items():
         wanted = expected.loc[name]
         pd.testing.assert_frame_equal(step().transform(rows)[list(wanted)], wanted, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*no known ancestor")
+@pytest.mark.parametrize("name", ["timed", "sets", "classifier", "regressor", "glm"])
+def test_format_2_opens_whole(name):
+    """The files were written by format 2 from simulated loans. Never write them again."""
+    fitted = hiergraph.load(SAVED / f"format2_{name}.hiergraph")
+    rows, expected = (pd.read_parquet(SAVED / f"format2_{n}.parquet") for n in ("rows", "values"))
+    found = {
+        "loaded": fitted.explain(rows) if hasattr(fitted, "explain") else fitted.transform(rows)
+    }
+    if name == "timed":
+        found["updated"] = fitted.partial_fit(rows, "default").transform(rows)
+    elif name == "regressor":
+        found["bounds"] = pd.DataFrame(fitted.predict_interval(rows), columns=["low", "high"])
+    elif name != "glm":
+        observed = fitted.observe(rows)
+        found["observed"] = (observed.transform if name == "sets" else observed.explain)(rows)
+    for step, values in found.items():
+        wanted = expected.filter(like=f"{name}/{step}/").rename(columns=lambda c: c.split("/")[2])
+        assert not wanted.empty
+        pd.testing.assert_frame_equal(values[list(wanted)], wanted, rtol=1e-5, atol=1e-7)
