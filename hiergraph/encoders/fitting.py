@@ -116,9 +116,8 @@ def fit(
     rng, table, copies = generator(params.random_state), None, None
     if netted or nets_codes:
         table = _table(inputs, codes, netted)
-    # From one origin, so that the times of separate fits can be merged.
-    clock = (own := inputs.clock(params.time)) and replace(own, origin=0.0)
-    periods = by_period(clock.times(frame)) if clock else None
+    times, clock = inputs.times(params.time)
+    periods = None if times is None else by_period(times)
     if cross and not (inputs.is_lazy or periods) and groups is key is None:
         # Copies of a row share a fold, whether or not the columns that show them are netted out.
         read = predictors or inputs.predictors(params.predictors, given["y"], HARMLESS)

@@ -14,10 +14,10 @@ from hiergraph.core.checks import PACKAGE
 from hiergraph.core.columns import ColumnLayout
 from hiergraph.core.frames import (
     Eager,
+    Floats,
     Lazy,
     as_list,
     column_names,
-    eager,
     has_names,
     names_of,
     require,
@@ -27,6 +27,7 @@ from hiergraph.core.response import Response, read_response
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
 from hiergraph.hierarchy.sets import CodeSet, exploded, holds_lists
+from hiergraph.predictors.clock import read_times
 from hiergraph.predictors.matrix import Column
 from hiergraph.predictors.screen import LEAKS, Reason, choose_predictors, named_predictors
 from hiergraph.serving.codes import Code
@@ -96,14 +97,13 @@ class Inputs:
     def is_lazy(self) -> bool:
         return isinstance(self.frame, nw.LazyFrame)
 
-    def clock(self, time: Any) -> Column | None:
-        """How the column named ``time``, if any, is read."""
+    def times(self, time: Any) -> tuple[Floats, Column] | tuple[None, None]:
+        """The column named ``time``, if any, and how it was read."""
         if time is None:
-            return None
+            return None, None
         if not isinstance(time, str) or time in self.sources:
             raise TypeError(f"time is the name of a column that is no code, not {time!r}.")
-        require(self.layout.columns, [time])
-        return Column.fit(eager(self.frame, "time=")[time])
+        return read_times(self.frame, time)
 
     @cached_property
     def sample(self) -> Sample:

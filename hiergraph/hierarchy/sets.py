@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hiergraph.core.frames import Eager, Floats, Ints, Lazy, require
+from hiergraph.core.frames import Eager, Ints, Lazy, require
 from hiergraph.hierarchy.text import SPACES
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)

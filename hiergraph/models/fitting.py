@@ -60,13 +60,14 @@ def fit(
     for rows in (code.rows for code in codes):
         rows.check_room(_FOLDS + 1, n_outputs)
         check_hierarchy(rows.column, rows.hierarchy, rows.tree, rows.sum([None])[0, 0])
-    periods = by_period(clock.times(frame)) if (clock := inputs.clock(params.time)) else None
-    if clock:
-        predictors = [name for name in predictors if name != clock.name]
-    # The time is a predictor in training, which takes up what is common to a period.
-    matrix = Matrix([*Matrix.fit(frame, predictors).columns, *filter(None, [clock])])
-    rng = generator(params.random_state)
-    X, categorical = matrix.read(frame), matrix.n_categories > 0
+    matrix = Matrix.fit(frame, [name for name in predictors if name != params.time])
+    X, rng, periods = matrix.read(frame), generator(params.random_state), None
+    times, clock = inputs.times(params.time)
+    if times is not None and clock:
+        # In training the time is a predictor, which takes up what is common to a period.
+        X = np.vstack([X.T, times - times.max()], dtype=np.float32).T
+        matrix, periods = Matrix([*matrix.columns, replace(clock, fixed=0.0)]), by_period(times)
+    categorical = matrix.n_categories > 0
     data = Data.of(TASKS[response.target.task], _tamed(response), [code.coded for code in codes])
 
     # Deal the rows into folds. Rows of a group, and copies of a row, must stay together.
@@ -148,10 +149,7 @@ def fit(
         noise=noise,
         given={role: name if isinstance(name, str) else None for role, name in roles.items()},
     )
-    if clock:
-        latest = replace(clock, fixed=float(X[:, -1].max()))
-        model = replace(model, matrix=Matrix([*matrix.columns[:-1], latest]))
-    elif data.task.power and params.base == "trees":
+    if data.task.power and params.base == "trees" and not periods:
         model = _balanced(model, frame, data)
     if isinstance(inputs.frame, nw.LazyFrame):
         tick("Effects from all rows")

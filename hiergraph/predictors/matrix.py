@@ -13,15 +13,11 @@ import pandas as pd
 from hiergraph.core.distinct import factorize
 from hiergraph.core.frames import (
     Eager,
-    Floats,
     Ints,
-    Lazy,
-    eager,
     examples,
     float_column,
     is_number,
     is_text,
-    require,
     sample_rows,
     typed,
 )
@@ -79,21 +75,6 @@ class Column:
             return (values - self.origin) / self.unit if self.origin or self.unit != 1 else values
         index, texts = labels(column)
         return np.array([self._positions.get(text, np.nan) for text in texts])[index]
-
-    def times(self, frame: Eager | Lazy) -> Floats:
-        """The column as times, or an error if it holds anything else."""
-        frame = eager(frame, "time=")
-        require(frame.columns, [self.name])
-        if self.categories is not None:
-            raise ValueError(
-                f"The time column {self.name!r} holds {examples(self.categories)}. Give dates, "
-                "timestamps, text like 2024-01-31, or numbers such as years."
-            )
-        if blank := np.isnan(times := self.read(frame).astype(np.float64)).sum():
-            raise ValueError(
-                f"The time column {self.name!r} is blank in {blank} row(s). Correct or drop those."
-            )
-        return times
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -140,7 +140,7 @@ class Drift:
     @classmethod
     def of(cls, codes: Sequence[Compared], rows: NewRows, task: Task) -> Drift:
         tables, weight = [_nodes(code, rows, task) for code in codes], rows.weight
-        nodes = pd.concat(tables, ignore_index=True)
+        nodes = pd.concat(tables, ignore_index=True).fillna({"title": ""})
         levels = [level for code in codes for level in _stability(code, weight)]
         new = {code.column: np.average(_is_new(code), weights=weight[code.row]) for code in codes}
         stability = pd.DataFrame(levels, columns=["column", "level", "psi", "chance"])
@@ -154,7 +154,7 @@ class Drift:
         lines += ["", self.stability.round(3).to_string(index=False), ""]
         if self.moved.empty:
             return "\n".join([*lines, "No node has moved beyond chance."])
-        shown = self.moved.head(10).round(3).to_string(index=False)
+        shown = self.moved.drop(columns=["level", "code"]).head(10).round(3).to_string(index=False)
         return "\n".join(
             [*lines, f"{len(self.moved)} change(s) beyond chance, the clearest first:", shown]
         )

@@ -17,6 +17,7 @@ from hiergraph.core.storage import State
 from hiergraph.core.target import Target
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.rows import group_rows
+from hiergraph.predictors.clock import read_times
 from hiergraph.predictors.matrix import Column
 from hiergraph.serving.encoding import Encoding
 from hiergraph.serving.netting import Netting, OtherCode
@@ -109,7 +110,8 @@ class Fitted:
         response = read_response(frame, task, unit=self.weight_unit, **given)
         if self.netted:
             response = self._nettable(response)
-        periods = by_period(self.clock.times(frame)) if self.clock else None
+        clock = self.clock
+        periods = by_period(read_times(frame, clock.name, clock)[0]) if clock else None
         for name, old in sorted(new.encodings.items(), key=lambda item: len(item[1].tree)):
             rows, vectors = group_rows(frame, name, old.hierarchy, old.spellings), None
             if name in self.embedders:

@@ -113,7 +113,13 @@ def test_dates_timestamps_text_and_years_agree_also_saved_in_parts_and_in_sql(tm
     y, days = rng.normal(mean), pd.Timestamp("2024-01-01") + pd.to_timedelta(X["year"], "D")
     encoder = BlendEncoder(CODES, time="year")
     wanted = encoder.fit(X, y).transform(EVERY)["c"]
-    for times in (days, days.dt.date, days.dt.tz_localize("UTC"), days.astype("str")):
+    for times in (
+        days,
+        days.dt.date,
+        days.dt.tz_localize("UTC"),
+        days.astype("str"),
+        days.dt.strftime("%d-%b-%y"),
+    ):
         for frame in (rows := X.assign(year=times), pl.from_pandas(rows)):
             np.testing.assert_allclose(encoder.fit(frame, y).transform(EVERY)["c"], wanted)
     early = X["year"] < 2005
@@ -151,6 +157,8 @@ def test_a_saved_model_needs_no_time_to_predict(tmp_path):
     [
         ([1, None] * 20, "year", "blank in 20 row"),
         (["May", "June"] * 20, "year", "Give dates"),
+        (["1/2/2024", "3/4/2024"] * 20, "year", "day or the month could come first"),
+        (None, "year", "blank in 40 row"),
         (1, "yaer", "no column 'yaer'"),
         (1, "c", "that is no code"),
     ],
