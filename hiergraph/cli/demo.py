@@ -8,6 +8,7 @@ from hiergraph.cli.evaluate import print_verdict
 from hiergraph.core.outputs import staged_folder
 lazy from hiergraph import Hierarchy, evaluate
 lazy from hiergraph.datasets import simulate_loans, write_table
+lazy from hiergraph.evaluation.recipe import Origin
 
 
 def demo(out: options.OutFolder = Path("out/demo"), seed: options.Seed = 0) -> None:
@@ -25,6 +26,9 @@ def demo(out: options.OutFolder = Path("out/demo"), seed: options.Seed = 0) -> N
         result = evaluate(
             loans, "default", "NAICS", Hierarchy.naics(), random_state=seed, progress=progress
         )
+        file = str((out / "simulated_loans.csv").resolve())
+        reader = f"read_table({file!r}, ['NAICS'])"
+        result.read_from(Origin(["from hiergraph.datasets import read_table"], reader, {}))
         result.source = "Simulated loans"
         result.notes.insert(0, "These loans are simulated, with a planted hierarchy of effects.")
         result.write(scratch)

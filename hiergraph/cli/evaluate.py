@@ -17,8 +17,19 @@ def evaluate(
     out: options.OutFolder = Path("out"),
     config: options.Config = None,
     target: options.Target = None,
-    code: options.Code = None,
+    code: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN:SPEC", help=f"May be repeated. {options.CODE_HELP}"),
+    ] = None,
     task: options.Task = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The positive class, of two.")
+    ] = None,
+    weight: Annotated[str | None, typer.Option(help="A column that weighs each row.")] = None,
+    exposure: Annotated[str | None, typer.Option(help="A column of time or money at risk.")] = None,
+    time: Annotated[
+        str | None, typer.Option(help="A column of dates or years: test on later rows.")
+    ] = None,
     predictors: options.Predictors = None,
     exclude: options.Exclude = None,
     titles: options.Titles = None,
@@ -33,14 +44,18 @@ def evaluate(
 ) -> None:
     """Compare encodings on seen, rare and unseen codes, and say which to use.
 
-    Writes report.html, metrics.csv and tsne.png.
+    Writes report.html, metrics.csv, differences.csv, codes.csv and tsne.png.
     """
     settings = read_settings(
         config,
         required=["target", "code"],
         target=target,
-        code=code,
+        code=code or None,
         task=task,
+        positive=positive,
+        weight=weight,
+        exposure=exposure,
+        time=time,
         study=study,
         splits=splits,
         predictors=options.split_predictors(predictors),
@@ -57,5 +72,5 @@ def evaluate(
 def print_verdict(result: Evaluation, out: Path) -> None:
     for line in result.notes:
         note(line)
-    print(f"\n{result.verdict}\n", flush=True)
-    say(f"Wrote {out / 'report.html'}, with metrics.csv and tsne.png beside it.")
+    print(f"\n{result}", flush=True)
+    say(f"Wrote {out / 'report.html'}, with its tables and tsne.png beside it.")

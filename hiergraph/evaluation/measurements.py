@@ -8,7 +8,7 @@ import pandas as pd
 from hiergraph.evaluation.explain import Dependence
 from hiergraph.evaluation.methods import Method
 from hiergraph.evaluation.problem import Problem
-from hiergraph.evaluation.scores import Scores
+from hiergraph.evaluation.scores import Estimate, Scores
 from hiergraph.evaluation.verdict import Verdict
 from hiergraph.graph.code_map import CodeMap
 
@@ -29,6 +29,7 @@ class Measurements:
     notes: list[str]
     source: str = "Table"
     published: dict[str, pd.DataFrame] = field(default_factory=dict)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -41,3 +42,25 @@ class Measurements:
     def gain_by_count(self) -> pd.DataFrame:
         """Each method's gain in bands of the code's number of training rows."""
         return self.scores.gain_by_count()
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """Each other method's scores less the advised one's, on the same rows and resamples."""
+        return self.scores.differences(self.verdict.method)
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """For each method that can be advised, predicted and actual means by tenth."""
+        tables = [self.scores.calibration(m.name) for m in self.methods if m.recipe]
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def codes(self) -> pd.DataFrame:
+        """Each code column's verdict, and its gain beside the others on each kind of code."""
+        records = [
+            (name, ", ".join(v.beside), v.decision, v.method, split, *finding.gain)
+            for name, v in self.verdicts.items()
+            for split, finding in v.findings.items()
+        ]
+        columns = ["code", "beside", "decision", "method", "split", *Estimate._fields]
+        return pd.DataFrame(records, columns=columns)

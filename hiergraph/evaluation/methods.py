@@ -1,6 +1,6 @@
 """The encodings that are compared: ours, scikit-learn's, and those of the published study."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,15 +11,17 @@ from sklearn.cluster import KMeans
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
+from hiergraph.core.frames import Floats, as_list
 from hiergraph.encoders.blend import BlendEncoder
-from hiergraph.evaluation.problem import Problem, without_ancestors
+from hiergraph.evaluation.problem import Problem, code_columns, without_ancestors
+from hiergraph.evaluation.recipe import Recipe
 from hiergraph.evaluation.scores import BASELINE
 from hiergraph.evaluation.splits import Split
-from hiergraph.evaluation.verdict import FLAT, TREE
+from hiergraph.evaluation.verdict import CONTROL, FLAT, JOINT, TREE
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.graph.pyramid import KMeansPyramid
 from hiergraph.hierarchy import Hierarchy
-from hiergraph.hierarchy.kinds import Table
+from hiergraph.models.estimators import BlendClassifier, BlendRegressor
 
 _ONE_HOT_SHARE = 0.05
 _ONE_HOT_CLUSTERS = 10
@@ -38,7 +40,8 @@ class SplitData:
         self.rows = np.concatenate(split)
         self.X = problem.X.iloc[self.rows].reset_index(drop=True)
         self.node = problem.node[self.rows]
-        self.y = problem.y[split.train]
+        self.y, self.rate = problem.y[split.train], problem.rate[split.train]
+        self.given = problem.given(split.train)
         self.train, self.others = slice(len(self.y)), slice(len(self.y), None)
 
     @cached_property
@@ -54,7 +57,8 @@ class SplitData:
         names = [column]
         if self.problem.task == "multiclass":
             names = [f"{column}_{k}" for k in range(len(self.problem.classes))]
-        names += [name for name in encoded if name not in (*names, *self.problem.predictors)]
+        passed = (*names, *self.problem.predictors, self.problem.roles.time)
+        names += [name for name in encoded if name not in passed]
         return encoded.reindex(columns=names, fill_value=0).to_numpy(np.float32)
 
 
@@ -63,44 +67,61 @@ class Method:
     """A way to give a code to a model.
 
     ``models`` are among "xgboost", "network" and, for a value on the target's scale, "alone".
-    ``python`` builds it, and makes it a candidate for the verdict. ``observes`` says that it reads
+    ``recipe`` builds it, and makes it a candidate for the verdict. ``observes`` says that it reads
     the unlabelled rows of held-out codes. ``unknown`` marks an entity embedding, and is the share
-    of training rows whose code it hides.
+    of training rows whose code it hides. A ``joint`` method brings its own trees: it encodes the
+    other rows as their predictions, and then as what their codes add to those.
     """
 
     name: str
     description: str
     encode: Callable[[SplitData], np.ndarray]
     models: tuple[str, ...] = ("xgboost", "alone")
-    python: str = ""
+    recipe: Recipe | None = None
     observes: bool = False
     unknown: float | None = None
+    joint: bool = False
 
 
-def default_methods(problem: Problem, sizes: Sequence[int], *, network: bool) -> list[Method]:
-    """The baseline and the candidates for the verdict, simplest first."""
+def default_methods(
+    problem: Problem, sizes: Sequence[int], *, network: bool, few: bool = False
+) -> list[Method]:
+    """The baseline and the candidates for the verdict, simplest first.
+
+    ``few`` leaves out the graph and scikit-learn. The study, with its ``network``, has no joint
+    model.
+    """
     models = ("xgboost", "alone", "network") if network else ("xgboost", "alone")
     hierarchy, has_tree = problem.hierarchy, len(problem.tree.levels) > 1
-    flat = without_ancestors(hierarchy)
-    drop = f"X = X.drop(columns={[*hierarchy.columns, problem.code]!r})"
-    methods = [
-        Method(BASELINE, "The other columns alone.", _nothing, models, drop),
-        _blend(problem, FLAT, "The Bayes rule, with no ancestors.", flat),
-    ]
+    code, flat = problem.code, without_ancestors(hierarchy)
+    baseline = Method(BASELINE, "The other columns alone.", _nothing, models, Recipe())
+    if problem.beside:
+        baseline = _blend(problem, BASELINE, "The other columns and the other codes.", {})
+    methods = [baseline, _blend(problem, FLAT, "The Bayes rule, with no ancestors.", {code: flat})]
     if has_tree:
-        methods.append(_blend(problem, TREE, "The Bayes rule on the hierarchy.", hierarchy, models))
-    if problem.predictors:
+        about = "The Bayes rule on the hierarchy."
+        methods.append(_blend(problem, TREE, about, {code: hierarchy}, models))
+    if problem.predictors and not few:
         name = "tree + graph blend" if has_tree else "flat + graph blend"
         about = "The Bayes rule, also informed by graph vectors learned from the other columns."
-        methods.append(_blend(problem, name, about, hierarchy, embedder=GraphEmbedder()))
-    # A learned tree reads the code column alone, which must then tell the codes apart.
-    if problem.predictors and problem.X[problem.code].nunique() >= len(problem.codes):
-        about = "The Bayes rule on nested clusters of the graph vectors."
-        methods.append(_blend(problem, "learned tree blend", about, KMeansPyramid(list(sizes))))
-    kind = problem.task if problem.classes else "continuous"
-    python = f"sklearn.preprocessing.TargetEncoder(target_type={kind!r})"
-    about = "scikit-learn's cross-fitted TargetEncoder on the code."
-    return [*methods, Method("scikit-learn encoder", about, _target_encoder, python=python)]
+        methods.append(_blend(problem, name, about, {code: hierarchy}, embedder=GraphEmbedder()))
+        # A learned tree reads the code column alone, which must then tell the codes apart.
+        if problem.X[code].nunique() >= len(problem.codes):
+            about = "The Bayes rule on nested clusters of the graph vectors."
+            pyramid = {code: KMeansPyramid(list(sizes))}
+            methods.append(_blend(problem, "learned tree blend", about, pyramid))
+    if not few:
+        kind = problem.task if problem.classes else "continuous"
+        recipe = Recipe(TargetEncoder, dict.fromkeys(problem.hierarchies), {"target_type": kind})
+        about = "scikit-learn's cross-fitted TargetEncoder, which takes no weights and no time."
+        methods.append(Method("scikit-learn encoder", about, _target_encoder, recipe=recipe))
+    # With nothing beside the code, there is nothing to fit jointly.
+    if not network and (problem.predictors or problem.beside):
+        about = "Trees of its own, fitted together with the effects of the codes."
+        methods.append(_joint(problem, JOINT, about, problem.hierarchies))
+        about = f"The same without {code}, which shows what its own trees gain."
+        methods.append(_joint(problem, CONTROL, about, problem.beside))
+    return methods
 
 
 def study_methods(problem: Problem, sizes: Sequence[int]) -> list[Method]:
@@ -166,34 +187,62 @@ def pyramid_sizes(problem: Problem) -> list[int]:
     return [2]
 
 
+def _recipe(problem: Problem, estimator: type, codes: Mapping[str, Any], **settings: Any) -> Recipe:
+    settings |= {"task": problem.task, "predictors": problem.predictors}
+    settings |= {} if problem.roles.time is None else {"time": problem.roles.time}
+    columns = [*code_columns(codes), *problem.predictors, *as_list(problem.roles.time)]
+    return Recipe(estimator, codes, settings, list(dict.fromkeys(columns)))
+
+
 def _blend(
     problem: Problem,
     name: str,
     description: str,
-    source: Any,
+    own: Mapping[str, Any],
     models: tuple[str, ...] = ("xgboost", "alone"),
     **settings: Any,
 ) -> Method:
-    """A method whose line of Python is written from the very arguments that it runs with."""
-    observes = "embedder" in settings or isinstance(source, KMeansPyramid)
-    settings |= {"task": problem.task, "predictors": problem.predictors}
-    columns = [*getattr(source, "columns", ()), problem.code, *problem.predictors]
+    """``own`` has the code's hierarchy or pyramid; it is empty for the other codes alone."""
+    recipe = _recipe(problem, BlendEncoder, {**own, **problem.beside}, **settings)
 
     def encode(data: SplitData) -> np.ndarray:
-        encoder = BlendEncoder({problem.code: source}, **settings, random_state=data.seed)
-        train, others = data.X[columns][data.train], data.X[columns][data.others]
-        fitted = encoder.fit_transform(train, data.y)
-        if observes:
-            encoder.observe(others)
-        return data.values(pd.concat([fitted, encoder.transform(others)]), problem.code)
+        encoder, X = recipe.build(data.seed), data.X[recipe.columns]
+        fitted = encoder.fit_transform(X[data.train], data.y, **data.given)
+        if recipe.observes:
+            encoder.observe(X[data.others])
+        return data.values(pd.concat([fitted, encoder.transform(X[data.others])]), problem.code)
 
-    shown = "Hierarchy.from_table(tree)" if isinstance(source, Table) else repr(source)
-    arguments = ", ".join(f"{key}={value!r}" for key, value in settings.items())
-    python = f"encoder = BlendEncoder({{{problem.code!r}: {shown}}}, {arguments})"
-    if observes:
-        python += "\n# Before transform, describe new codes with encoder.observe(rows)."
-        description += " Reads the unlabelled rows of held-out codes."
-    return Method(name, description, encode, models, python, observes)
+    description += " Reads the unlabelled rows of held-out codes." * recipe.observes
+    return Method(name, description, encode, models, recipe, recipe.observes)
+
+
+def _joint(problem: Problem, name: str, description: str, codes: Mapping[str, Any]) -> Method:
+    recipe = _recipe(problem, BlendClassifier if problem.classes else BlendRegressor, codes)
+
+    def encode(data: SplitData) -> np.ndarray:
+        model = recipe.build(data.seed).set_params(progress=False)
+        X = data.X[recipe.columns]
+        model.fit(X[data.train], data.y, **data.given)
+        predicted = _predicted(problem, model, X := X[data.others])
+        if problem.code not in codes:
+            return np.hstack([predicted, 0 * predicted])
+        # What a row's code adds shows when it is given another row's.
+        order = np.random.default_rng(data.seed).permutation(len(X))
+        own = code_columns({problem.code: problem.hierarchy})
+        swapped = X.assign(**{name: X[name].array.take(order) for name in own})
+        return np.hstack([predicted, predicted - _predicted(problem, model, swapped)])
+
+    candidate = recipe if name == JOINT else None
+    return Method(name, description, encode, ("xgboost",), candidate, joint=True)
+
+
+def _predicted(problem: Problem, model: Any, X: pd.DataFrame) -> Floats:
+    """A column of means or of chances, or one for each class; zero for one that training lacked."""
+    if not problem.classes:
+        return model.predict(X)[:, None]
+    chances = np.zeros((len(X), len(problem.classes)))
+    chances[:, model.classes_] = model.predict_proba(X)
+    return chances[:, 1:] if problem.task == "binary" else chances
 
 
 def _nothing(data: SplitData) -> np.ndarray:
@@ -205,10 +254,16 @@ def _target_encoder(data: SplitData) -> np.ndarray:
     cv = KFold(shuffle=True, random_state=data.seed)
     encoder = TargetEncoder(target_type="continuous", cv=cv).set_output(transform="default")
     multiclass = data.problem.task == "multiclass"
-    targets = np.eye(len(data.problem.classes))[:, data.y] if multiclass else [data.y]
-    train, others = data.node[data.train, None], data.node[data.others, None]
+    targets = np.eye(len(data.problem.classes))[:, data.y] if multiclass else [data.rate]
+    codes = [data.node, *(pd.factorize(data.X[name])[0] for name in data.problem.beside)]
     return np.hstack(
-        [np.vstack([encoder.fit_transform(train, y), encoder.transform(others)]) for y in targets]
+        [
+            np.vstack(
+                [encoder.fit_transform(code[data.train], y), encoder.transform(code[data.others])]
+            )
+            for code in np.array(codes)[..., None]
+            for y in targets
+        ]
     )
 
 

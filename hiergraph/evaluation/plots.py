@@ -2,6 +2,7 @@
 
 import html
 import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,13 @@ import plotly.graph_objects as go
 from hiergraph.evaluation.explain import Dependence
 from hiergraph.evaluation.measurements import Measurements
 from hiergraph.evaluation.scores import BASELINE
+from hiergraph.evaluation.verdict import TREE
 from hiergraph.graph.code_map import PALETTE, CodeMap, shortened
 
-_COLOURS = {"seen": PALETTE[0], "rare": PALETTE[2], "unseen": PALETTE[1]}
+_COLOURS = {"all": PALETTE[9], "seen": PALETTE[0], "rare": PALETTE[2], "unseen": PALETTE[1]}
 _GAIN = "Loss removed, %"
+# A mark is off the axis if it lies this many typical spreads from the median.
+_FAR = 4
 _AXIS = {"automargin": True, "gridcolor": "#edf0f4", "zerolinecolor": "#8793a1"}
 _TEMPLATE = {
     "layout": {
@@ -44,43 +48,53 @@ def comparison(result: Measurements, model: str = "xgboost", metric: str = "gain
         raise ValueError(f"There is no {metric!r} for {model!r}. Choose from {known}.")
     if metric == "gain":
         table = table[table["method"] != BASELINE]
-    figure = _figure(
-        _GAIN if metric == "gain" else metric, "", 100 + 44 * table["method"].nunique()
-    )
-    for split, rows in table.groupby("split", sort=False):
+    return _by_method(table, _GAIN if metric == "gain" else metric, metric)
+
+
+def differences(result: Measurements, metric: str = "gain") -> go.Figure:
+    """Each method's score less the advised one's, with paired 95% intervals."""
+    table = result.differences.query("metric == @metric")
+    if table.empty:
+        known = sorted(set(result.differences["metric"]))
+        raise ValueError(f"There is no difference in {metric!r}. Choose from {known}.")
+    title = f"{_GAIN if metric == 'gain' else metric}, less the advice's"
+    return _by_method(table, title, metric).update_xaxes(rangemode="tozero")
+
+
+def calibration(result: Measurements, method: str = "") -> go.Figure:
+    """The actual mean against the predicted one, in each tenth of the predictions."""
+    method = method or result.verdict.method
+    table = result.calibration.query("method == @method")
+    if table.empty:
+        known = result.calibration["method"].unique().tolist()
+        raise ValueError(f"{method!r} has no calibration. Choose from {known}.")
+    measure = _text(shortened(result.problem.measure, 30))
+    figure = _figure(f"Predicted {measure}", f"Actual {measure}", 400)
+    for split, rows in table.groupby("split"):
         figure.add_scatter(
-            x=rows["value"],
-            y=[_text(method, width=20) for method in rows["method"]],
-            error_x=_bars(rows),
-            name=split,
+            x=rows["predicted"],
+            y=rows["value"],
+            error_y=_bars(rows),
+            customdata=rows["rows"],
+            name=f"{split} codes",
             mode="markers",
-            orientation="h",
             marker={"color": _COLOURS[split], "size": 8},
-            hovertemplate="%{y}: %{x:.3f}",
+            hovertemplate="%{y:.3g} against %{x:.3g}, in %{customdata:,} test rows",
         )
-    figure.update_yaxes(autorange="reversed", type="category", tickson="boundaries")
-    return figure.update_layout(scattermode="group", scattergap=0.35)
+    ends = [table["predicted"].min(), table["predicted"].max()]
+    line = {"color": _AXIS["zerolinecolor"], "dash": "dot", "width": 1}
+    return figure.add_scatter(x=ends, y=ends, name="exact", mode="lines", line=line)
 
 
 def gain_by_count(result: Measurements) -> go.Figure:
     """Gain against the number of training rows that a code had; 0 is an unseen code."""
-    table = result.gain_by_count
+    names = [method.name for method in result.methods[1:] if method.recipe]
+    table = result.gain_by_count[result.gain_by_count["method"].isin(names)]
     figure = _figure("Training rows of the code", _GAIN, 420)
-    for method in result.methods[1:]:
-        if method.python:
-            rows = table[table["method"] == method.name]
-            figure.add_scatter(
-                x=rows["training rows"],
-                y=rows["value"],
-                error_y=_bars(rows),
-                customdata=rows["rows"],
-                name=method.name,
-                mode="markers",
-                marker={"size": 8},
-                hovertemplate="%{y:.2f}% on %{customdata:,} test rows",
-            )
-    figure.update_xaxes(type="category", tickson="boundaries")
-    return figure.update_layout(scattermode="group", scattergap=0.35)
+    _add_estimates(
+        figure, table, "training rows", "method", dict(zip(names, PALETTE, strict=False))
+    )
+    return figure.update_xaxes(type="category", tickson="boundaries")
 
 
 def level_variances(result: Measurements) -> go.Figure:
@@ -142,7 +156,7 @@ def code_map(result: Measurements, color: str = "rate") -> go.Figure:
     else:
         for name, colour, members in chart.groups(color):
             add(points[members], name, color=colour)
-    return figure.update_layout(legend={"y": 0, "yanchor": "top"})
+    return figure.update_layout(legend={"y": 0, "yanchor": "top"}, dragmode="zoom")
 
 
 def silhouettes(result: Measurements, by: str = "grouping") -> go.Figure:
@@ -178,7 +192,7 @@ def shap_dependence(result: Measurements, method: str = "", *, by_code: bool = F
             marker={"color": _COLOURS[split], "size": size, "opacity": 0.55, "line": {"width": 0}},
             hovertemplate="<b>%{hovertext}</b><br>%{x:.3g}, %{y:.3g}<extra></extra>",
         )
-    return figure
+    return figure.update_layout(dragmode="zoom")
 
 
 def partial_dependence(result: Measurements, method: str = "") -> go.Figure:
@@ -192,8 +206,84 @@ def partial_dependence(result: Measurements, method: str = "") -> go.Figure:
     )
 
 
+def explained_methods(result: Measurements) -> list[str]:
+    """The methods that have an encoded value, the one nearest to the verdict first."""
+    return sorted(result.dependence, key=lambda name: (name != result.verdict.judged, name != TREE))
+
+
+def _by_method(table: pd.DataFrame, title: str, metric: str) -> go.Figure:
+    figure = _figure(title, "", 100 + 48 * table["method"].nunique())
+    table = table.assign(method=[_text(method, width=20) for method in table["method"]])
+    _add_estimates(figure, table, "method", "split", _COLOURS, across=True, metric=metric)
+    return figure.update_yaxes(autorange="reversed", type="category", tickson="boundaries")
+
+
+def _add_estimates(
+    figure: go.Figure,
+    table: pd.DataFrame,
+    category: str,
+    series: str,
+    colours: Mapping[str, str],
+    *,
+    across: bool = False,
+    metric: str = "gain",
+) -> None:
+    """Dots with bars, on an axis that suits most. One that is off it is an arrow with its value."""
+    if table.empty:
+        return
+    axis, other = "xy" if across else "yx"
+    low, high = _readable_range(table, metric)
+    for name, rows in table.groupby(series, sort=False):
+        shared = {"offsetgroup": name, "legendgroup": name, "orientation": "h" if across else "v"}
+        figure.add_scatter(
+            **{axis: rows["value"], other: rows[category], f"error_{axis}": _bars(rows)},
+            **shared,
+            name=name,
+            mode="markers",
+            marker={"color": colours[name], "size": 8},
+            hovertemplate=f"%{{{other}}}: %{{{axis}:.3f}}",
+        )
+        if len(off := rows[~rows["value"].between(low, high)]):
+            below = (off["value"] < low).to_numpy()
+            outward = ("left", "right") if across else ("down", "up")
+            inward = ("middle right", "middle left") if across else ("top center", "bottom center")
+            figure.add_scatter(
+                **{axis: off["value"].clip(low, high), other: off[category]},
+                **shared,
+                text=off["value"].map("{:.3g}".format),
+                textposition=np.where(below, *inward).tolist(),
+                textfont={"color": colours[name], "size": 10},
+                mode="markers+text",
+                marker={
+                    "color": colours[name],
+                    "size": 9,
+                    "symbol": [f"triangle-{way}" for way in np.where(below, *outward)],
+                },
+                showlegend=False,
+                hoverinfo="text",
+            )
+    if low > table["low"].min() or high < table["high"].max():
+        margin = 0.04 * (high - low)
+        figure.update_layout({f"{axis}axis": {"range": [low - margin, high + margin]}})
+    figure.update_layout(scattermode="group", scattergap=0.3)
+
+
+def _readable_range(table: pd.DataFrame, metric: str) -> tuple[float, float]:
+    """The span of the intervals, short of those that are far worse than the rest."""
+    values = table["value"]
+    best = {"rmse": values.min(), "bias": 0}.get(metric, values.max())
+    centre = values.median()
+    spread = max((table["high"] - table["low"]).median(), abs(best - centre))
+    if not spread:
+        return table[["low", "value"]].min(axis=None), table[["high", "value"]].max(axis=None)
+    low, high = centre - _FAR * spread, centre + _FAR * spread
+    shown = table.loc[values.between(low, high), ["low", "value", "high"]].clip(low, high)
+    ends = [shown.min(axis=None), shown.max(axis=None), *([0] if metric == "gain" else [])]
+    return min(ends), max(ends)
+
+
 def _dependence(result: Measurements, method: str) -> Dependence:
-    method = method or result.verdict.judged
+    method = method or explained_methods(result)[0]
     if method not in result.dependence:
         raise ValueError(f"{method!r} has no encoded value. Choose from {list(result.dependence)}.")
     return result.dependence[method]

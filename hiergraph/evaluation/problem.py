@@ -11,11 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from hiergraph.core.checks import check_choice
-from hiergraph.core.frames import Ints, eager, examples, typed_table
+from hiergraph.core.frames import Floats, Ints, as_list, eager, examples, typed_table
 from hiergraph.core.names import match_column
 from hiergraph.core.response import Response, read_response
 from hiergraph.core.target import Target, check_labels
 from hiergraph.core.tasks import ENCODER_TASKS
+from hiergraph.evaluation.copies import Copies, find_copies
+from hiergraph.evaluation.roles import Roles, amounts, spelt_out
 from hiergraph.graph.code_map import TOP_LEVEL
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.rows import group_rows
@@ -25,6 +27,7 @@ from hiergraph.predictors.screen import Choice, choose_predictors
 MOST_CLASSES = 50
 _FEWEST_ROWS = 30
 _FEWEST_CODES = 5
+_NO_ROLES = Roles()
 
 
 @dataclass(eq=False)
@@ -35,12 +38,15 @@ class Problem:
     ----------
     X : DataFrame
         The rows that have a code and a target. After :meth:`with_predictors`, its columns are
-        the ancestors, the code and the predictors.
+        the codes with their ancestors, the predictors and the time.
     y : ndarray
-        Numbers, or positions among ``classes``.
+        Numbers, or positions among ``classes``, of which the last is the positive one.
     tree : Tree
     node : ndarray
         Each row's node in ``tree``.
+    beside : dict
+        The hierarchies of further code columns, which every model is given.
+    weight, exposure : ndarray or None
     choice : Choice
         The predictors, and why other columns are not.
     """
@@ -56,6 +62,12 @@ class Problem:
     node: Ints
     titles: Mapping[str, str]
     dropped: dict[str, int]
+    beside: Mapping[str, Hierarchy]
+    roles: Roles
+    weight: Floats | None
+    exposure: Floats | None
+    copies: Copies
+    remarks: list[str]
     choice: Choice = field(default_factory=Choice)
 
     @classmethod
@@ -67,20 +79,19 @@ class Problem:
         hierarchy: Hierarchy | None = None,
         task: str = "auto",
         titles: Mapping[Any, str] | pd.Series | None = None,
+        *,
+        beside: Mapping[str, Hierarchy | None] | None = None,
+        roles: Roles = _NO_ROLES,
+        positive: Any = None,
     ) -> Problem:
         """See :func:`evaluate` for the arguments."""
-        hierarchy = (
-            Hierarchy() if hierarchy is None else getattr(hierarchy, "hierarchy_", hierarchy)
-        )
-        if not isinstance(hierarchy, Hierarchy):
-            raise TypeError(
-                f"hierarchy is a Hierarchy, a fitted KMeansPyramid or None, not {hierarchy!r}. "
-                "A pyramid learned fold by fold is always among the methods compared."
-            )
         frame = typed_table(eager(table, "evaluate"))
         target, code = (match_column(str(name), frame.columns) for name in (target, code))
-        if target in (*hierarchy.columns, code):
+        hierarchy = _hierarchy(hierarchy)
+        others = {match_column(n, frame.columns): _hierarchy(h) for n, h in (beside or {}).items()}
+        if target in (coded := code_columns({code: hierarchy} | others)):
             raise ValueError(f"{target!r} can't be both the target and a code. Name another.")
+        roles = roles.matched(frame.columns, [target, *coded])
 
         has_target = ~_is_blank(frame[target])
         has_code = ~_is_blank(frame[code])
@@ -89,10 +100,28 @@ class Problem:
             # would outweigh all other unseen codes.
             has_code &= ~frame[code].astype(str).str.fullmatch(r"\s*0+(\.0)?\s*")
         dropped = {f"no {target}": ~has_target, f"no {code}": has_target & ~has_code}
-        frame = frame[has_target & has_code].reset_index(drop=True)
+        kept = has_target & has_code
+        if roles.time is not None:
+            dropped[f"no {roles.time}"] = kept & _is_blank(frame[roles.time])
+            kept &= ~dropped[f"no {roles.time}"]
+        for name in filter(None, (roles.weight, roles.exposure)):
+            # An outcome with no exposure is kept, to be refused below.
+            idle = (frame[name] == 0).fillna(False) & (name == roles.weight or frame[target] == 0)
+            dropped[f"{name} is 0"] = kept & idle
+            kept &= ~idle
+        frame = frame[kept].reset_index(drop=True)
         if len(frame) < 2:
-            raise ValueError(f"Only {len(frame)} row(s) have both a {code!r} and a {target!r}.")
-        task, classes, y = _read_target(frame[target], task)
+            used = [code, target, *roles.columns]
+            raise ValueError(f"Only {len(frame)} row(s) have a value in each of {examples(used)}.")
+        remark = ""
+        if roles.weight is not None:
+            frame[roles.weight] = amounts(frame, roles.weight, "weight")
+            frame, remark = spelt_out(frame, target, roles.weight)
+        weight = amounts(frame, roles.weight, "weight")
+        exposure = amounts(frame, roles.exposure, "exposure")
+        task, classes, y = _read_target(frame[target], task, exposure)
+        if positive is not None:
+            classes, y = _with_positive(classes, y, positive, target)
 
         grouped = group_rows(nw.from_native(frame), code, hierarchy)
         tree, node = grouped.tree, grouped.node
@@ -104,22 +133,65 @@ class Problem:
             )
         counts = {reason: int(rows.sum()) for reason, rows in dropped.items() if rows.any()}
         named = spelt_titles(hierarchy, titles)
-        return cls(frame, y, target, task, classes, code, hierarchy, tree, node, named, counts)
+        return cls(
+            *(frame, y, target, task, classes, code, hierarchy, tree, node, named, counts),
+            beside=others,
+            roles=roles,
+            weight=weight,
+            exposure=exposure,
+            copies=Copies(np.arange(len(y)), 0, False),
+            remarks=[remark] if remark else [],
+        )
 
     def with_predictors(
         self, named: Sequence[str] | None = None, exclude: Sequence[str] = ()
     ) -> Problem:
         """With the ``named`` columns as predictors, or else all that pass the screen."""
-        own = [*self.hierarchy.columns, self.code]
+        remarks, reserved = list(self.remarks), self.roles.columns
+        if named is not None:
+            named = [match_column(str(name), self.X.columns) for name in as_list(named)]
+            # An amount may both weigh a row and describe it. Later times can't be learned.
+            reserved = [name for name in reserved if name not in named or name == self.roles.time]
+            if self.roles.time in named:
+                named.remove(self.roles.time)
+                remarks.append(f"Left out {self.roles.time}: it is the time.")
         choice = choose_predictors(
             nw.from_native(self.X),
-            {self.code: self.hierarchy},
+            self.hierarchies,
             Response(Target(self.task, self.classes and tuple(range(len(self.classes)))), self.y),
-            reserved=[self.target],
+            reserved=[self.target, *reserved],
             named=named,
             exclude=exclude,
         )
-        return replace(self, X=self.X[own + choice.used], choice=choice)
+        times = as_list(self.roles.time)
+        copies = self.copies
+        # The cases of a table of counts are alike, and no copies.
+        if not self.remarks:
+            described = self.X.drop(columns=[self.target, self.code, *times])
+            copies = find_copies(described, [*choice.used, *self.beside], self.node, self.y)
+        X = self.X[list(dict.fromkeys([*code_columns(self.hierarchies), *choice.used, *times]))]
+        return replace(self, X=X, choice=choice, copies=copies, remarks=remarks)
+
+    @property
+    def hierarchies(self) -> dict[str, Hierarchy]:
+        """Of every code column, this one first."""
+        return {self.code: self.hierarchy, **self.beside}
+
+    @property
+    def rate(self) -> np.ndarray:
+        """``y`` per unit of exposure."""
+        return self.y if self.exposure is None else self.y / self.exposure
+
+    @property
+    def mass(self) -> Floats:
+        """What a row counts for in a mean of :attr:`rate`."""
+        given = (part for part in (self.weight, self.exposure) if part is not None)
+        return np.prod([np.ones(len(self.y)), *given], axis=0)
+
+    def given(self, rows: Any = slice(None)) -> dict[str, Floats]:
+        """The weights and exposure of these rows, as a fit takes them."""
+        parts = {"sample_weight": self.weight, "exposure": self.exposure}
+        return {role: part[rows] for role, part in parts.items() if part is not None}
 
     @property
     def predictors(self) -> list[str]:
@@ -128,6 +200,8 @@ class Problem:
     @property
     def measure(self) -> str:
         """The name of a mean of :attr:`outcome`."""
+        if self.roles.exposure:
+            return f"{self.target} per {self.roles.exposure}"
         if not self.classes:
             return f"mean {self.target}"
         if self.classes == (0, 1):
@@ -159,8 +233,9 @@ class Problem:
     @cached_property
     def codes(self) -> pd.DataFrame:
         """By name, each code's ``rows``, ``rate``, ``title`` and, in a hierarchy, ``top level``."""
-        rows = pd.Series(self.outcome).groupby(self.node).agg(rows="size", rate="mean")
-        nodes = rows.index.to_numpy()
+        nodes, code, sizes = np.unique(self.node, return_inverse=True, return_counts=True)
+        totals = np.bincount(code, self.outcome * (1 if self.weight is None else self.weight))
+        rows = pd.DataFrame({"rows": sizes, "rate": totals / np.bincount(code, self.mass)})
         rows["title"] = self.title(self.labels[nodes])
         if len(self.tree.levels) > 1:
             top = self.labels[self.tree.lineage(nodes)[0]]
@@ -175,7 +250,7 @@ class Problem:
     def notes(self) -> list[str]:
         """What a reader should know of the data, one sentence each."""
         notes = [f"Dropped {count:,} row(s): {reason}." for reason, count in self.dropped.items()]
-        notes += self.choice.notes()
+        notes += self.remarks + self.choice.notes()
         codes = self.codes.assign(depth=self.tree.depth[np.unique(self.node)])
         codes = codes.sort_values("rows", ascending=False, kind="stable")
         bare = pd.Index(loose(pa.array(codes.index.tolist(), TEXT)).to_pylist())
@@ -193,10 +268,37 @@ class Problem:
         return notes
 
 
+def code_columns(codes: Mapping[str, Any]) -> list[str]:
+    """The code columns, each after those that hold its ancestors."""
+    names = (n for code, source in codes.items() for n in (*getattr(source, "columns", ()), code))
+    return list(dict.fromkeys(names))
+
+
 def without_ancestors(hierarchy: Hierarchy) -> Hierarchy | None:
     """A flat code with the same spelling rules; None if there are none."""
     flat = Hierarchy(width=hierarchy.width, ignore=hierarchy.ignore)
     return None if flat == Hierarchy() else flat
+
+
+def _hierarchy(given: Any) -> Hierarchy:
+    hierarchy = Hierarchy() if given is None else getattr(given, "hierarchy_", given)
+    if not isinstance(hierarchy, Hierarchy):
+        raise TypeError(
+            f"hierarchy is a Hierarchy, a fitted KMeansPyramid or None, not {hierarchy!r}. "
+            "A pyramid learned fold by fold is always among the methods compared."
+        )
+    return hierarchy
+
+
+def _with_positive(
+    classes: tuple[Any, ...], y: np.ndarray, positive: Any, target: str
+) -> tuple[tuple[Any, ...], np.ndarray]:
+    if len(classes) != 2 or positive not in classes:
+        held = f"the classes {examples(classes)}" if classes else "numbers"
+        raise ValueError(
+            f"positive is {positive!r}, and must name one of two classes. {target!r} holds {held}."
+        )
+    return (classes, y) if positive == classes[1] else (classes[::-1], 1 - y)
 
 
 def _is_blank(column: pd.Series) -> pd.Series:
@@ -204,12 +306,20 @@ def _is_blank(column: pd.Series) -> pd.Series:
     return column.isna() | column.isin(blanks) if blanks else column.isna()
 
 
-def _read_target(column: pd.Series, task: str) -> tuple[str, tuple[Any, ...], np.ndarray]:
+def _read_target(
+    column: pd.Series, task: str, exposure: Floats | None
+) -> tuple[str, tuple[Any, ...], np.ndarray]:
     about = f"The target {column.name!r}"
     if column.nunique() == 1:
         raise ValueError(f"{about} is {examples(column[:1])} in every row: nothing to predict.")
     check_choice(task, "task", ENCODER_TASKS)
-    response = read_response(nw.from_native(column.to_frame()), task, str(column.name))
+    if exposure is not None and task not in ("auto", "count"):
+        raise ValueError(
+            f"An exposure divides a count or an amount, and the task is {task}. Give the task as "
+            "count, which takes any target from zero up, or make that column the weight."
+        )
+    frame = nw.from_native(column.to_frame())
+    response = read_response(frame, task, str(column.name), exposure=exposure)
     target, y = response.target, response.numbers
     if task == "auto" and target.task == "multiclass":
         check_labels(target.classes, about, written=True)

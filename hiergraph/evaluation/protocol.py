@@ -31,8 +31,16 @@ class Trees:
         if task == "multiclass":
             self.settings["num_class"] = n_classes
 
-    def fit(self, X: np.ndarray, y: Any, validation: tuple[np.ndarray, Any] | None = None) -> Trees:
-        rows = xgb.QuantileDMatrix(_padded(X), y)
+    def fit(
+        self,
+        X: np.ndarray,
+        y: Any,
+        validation: tuple[np.ndarray, Any] | None = None,
+        weight: Any = None,
+    ) -> Trees:
+        """Weights are scaled to a mean of 1, so that their unit does not change the trees."""
+        weight = None if weight is None else weight / weight.mean()
+        rows = xgb.QuantileDMatrix(_padded(X), y, weight=weight)
         if validation is None:
             self.booster_ = xgb.train(self.settings, rows, _ROUNDS)
         else:

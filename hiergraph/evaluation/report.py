@@ -12,11 +12,14 @@ from hiergraph.core.tasks import TASKS
 from hiergraph.evaluation import plots
 from hiergraph.evaluation.measurements import Measurements
 from hiergraph.evaluation.scores import BASELINE, Estimate
+from hiergraph.evaluation.verdict import Finding
 from hiergraph.graph.code_map import TOP_LEVEL, shortened
 
 _MOST_NODES = 5000
 _MODELS = {"xgboost": "XGBoost", "network": "Neural network", "alone": "Encoding alone"}
-_METRICS = {"gain": "loss removed", "pr_auc": "PR-AUC", "rmse": "RMSE", "bias": "mean bias"}
+_RANKINGS = {"gain": "loss removed", "auc": "AUC", "pr_auc": "PR-AUC"}
+_METRICS = {**_RANKINGS, "rmse": "RMSE", "bias": "mean bias"}
+_AGAINST = {1: "Better", 0: "No clear difference", -1: "Worse"}
 
 
 def render(result: Measurements) -> str:
@@ -31,6 +34,8 @@ def render(result: Measurements) -> str:
         verdict=result.verdict,
         loss=TASKS[result.problem.task].loss.replace("_", " ").replace("poisson", "Poisson"),
         methods=_methods(result),
+        differences=_differences(result),
+        codes=_codes(result),
         charts={
             name: [(label, json.loads(figure.to_json())) for label, figure in variants.items()]
             for name, variants in _charts(result).items()
@@ -43,14 +48,21 @@ def render(result: Measurements) -> str:
 def _charts(result: Measurements) -> dict[str, dict[str, Any]]:
     """Each chart's variants, which the reader picks among; the first is shown."""
     measured = set(zip(result.metrics["model"], result.metrics["metric"], strict=True))
-    explained = sorted(result.dependence, key=lambda method: method != result.verdict.judged)
+    explained = plots.explained_methods(result)
+    calibrated = sorted(result.calibration["method"].unique(), key=result.verdict.method.__ne__)
     charts = {
         "comparison": {
             f"{_MODELS[model]}: {_METRICS[metric]}": plots.comparison(result, model, metric)
             for model in _MODELS
             for metric in _METRICS
-            if (model, metric) in measured and (model == "alone" or metric in ("gain", "pr_auc"))
+            if (model, metric) in measured and (model == "alone" or metric in _RANKINGS)
         },
+        "differences": {
+            name: plots.differences(result, metric)
+            for metric, name in _RANKINGS.items()
+            if ("xgboost", metric) in measured
+        },
+        "calibration": {method: plots.calibration(result, method) for method in calibrated},
         "counts": {"": plots.gain_by_count(result)},
         "variances": {"": plots.level_variances(result)},
         "shap": {method: plots.shap_dependence(result, method) for method in explained},
@@ -81,6 +93,24 @@ def _methods(result: Measurements) -> pd.DataFrame:
             row[f"Gain on {split} codes, %"] = "" if method.name == BASELINE else figures
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _differences(result: Measurements) -> pd.DataFrame:
+    rows: dict[str, dict[str, str]] = {}
+    for row in result.differences.query("metric == 'gain'").itertuples():
+        gap = Finding(row.split, Estimate(row.value, row.low, row.high))
+        cells = rows.setdefault(row.method, {"Method": row.method})
+        cells[gap.subject] = f"{_AGAINST[gap.gain.sign]}: {gap.figures}"
+    return pd.DataFrame(rows.values())
+
+
+def _codes(result: Measurements) -> pd.DataFrame:
+    rows = [
+        {"Code": name, "Beside": ", ".join(verdict.beside) or "none", "Verdict": verdict.headline}
+        | {finding.subject: finding.figures for finding in verdict.findings.values()}
+        for name, verdict in result.verdicts.items()
+    ]
+    return pd.DataFrame(rows).fillna("")
 
 
 def _nodes(tree: pd.DataFrame) -> list[list[Any]]:

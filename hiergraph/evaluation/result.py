@@ -1,5 +1,6 @@
 """`Evaluation`: the measurements, with their charts and files."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -10,7 +11,10 @@ from hiergraph.core.outputs import staged_folder
 from hiergraph.evaluation import plots, report
 from hiergraph.evaluation.measurements import Measurements
 from hiergraph.evaluation.published import beside_published, markdown
+from hiergraph.evaluation.recipe import Origin, program
 from hiergraph.io.writing import write_table
+
+TABLES = ("metrics", "differences", "codes")
 
 
 class Evaluation(Measurements):
@@ -19,6 +23,9 @@ class Evaluation(Measurements):
     Attributes
     ----------
     verdict : Verdict
+        On the first code column, which all charts are about.
+    verdicts : dict of Verdict
+        On each code column, beside the others.
     scores : Scores
         For paired differences between any two methods.
     tree : DataFrame
@@ -36,12 +43,20 @@ class Evaluation(Measurements):
     """
 
     plot_comparison = plots.comparison
+    plot_differences = plots.differences
+    plot_calibration = plots.calibration
     plot_gain_by_count = plots.gain_by_count
     plot_variances = plots.level_variances
     plot_map = plots.code_map
     plot_silhouettes = plots.silhouettes
     plot_shap = plots.shap_dependence
     plot_partial_dependence = plots.partial_dependence
+
+    def read_from(self, origin: Origin) -> None:
+        """Let the verdict's program read the rows, and fit on them."""
+        (recipe,) = (m.recipe for m in self.methods if m.recipe and m.name == self.verdict.method)
+        self.verdict = replace(self.verdict, python=program(self.problem, recipe, origin))
+        self.verdicts[self.problem.code] = self.verdict
 
     def compare_with(self, published: dict[str, Any]) -> None:
         """Add a study's figures and findings: the ``[published]`` part of a config."""
@@ -55,15 +70,15 @@ class Evaluation(Measurements):
         )
 
     def write(self, folder: str | PathLike[str]) -> None:
-        """Write ``report.html``, ``metrics.csv``, ``tsne.png`` and, if compared, ``published.md``.
+        """Write ``report.html``, ``tsne.png``, the tables and, if compared, ``published.md``.
 
-        All appear or none does.
+        The tables are ``metrics.csv``, ``differences.csv`` and ``codes.csv``. All appear or none.
         """
         with staged_folder(folder) as scratch:
-            rounded = {
-                name: self.metrics[name].map(_six_digits) for name in ("value", "low", "high")
-            }
-            write_table(self.metrics.assign(**rounded), scratch / "metrics.csv")
+            for name in TABLES:
+                table = getattr(self, name)
+                rounded = {end: table[end].map(_six_digits) for end in ("value", "low", "high")}
+                write_table(table.assign(**rounded), scratch / f"{name}.csv")
             (scratch / "report.html").write_text(report.render(self), encoding="utf-8")
             if self.map:
                 self.map.save(scratch / "tsne.png", f"{self.source}: codes of {self.problem.code}")
@@ -78,7 +93,15 @@ class Evaluation(Measurements):
                 (scratch / "published.md").write_text(text, encoding="utf-8")
 
     def __repr__(self) -> str:
-        return str(self.verdict)
+        if len(self.verdicts) < 2:
+            return str(self.verdict)
+        lines = [
+            f"  {name}: {verdict.decision}, {verdict.overall.figures}"
+            for name, verdict in self.verdicts.items()
+        ]
+        return "\n".join(
+            ["Loss removed by each code, beside the others:", *lines, "", str(self.verdict)]
+        )
 
 
 def _six_digits(value: float) -> float:

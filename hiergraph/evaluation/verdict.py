@@ -5,13 +5,18 @@ from dataclasses import dataclass
 
 from hiergraph.evaluation.scores import BASELINE, RARE_BELOW, Estimate, Scores
 
-FLAT, TREE = "flat blend", "tree blend"
+FLAT, TREE, JOINT = "flat blend", "tree blend", "joint model"
+# The joint model also tunes its own trees, so its code is judged against this.
+CONTROL = "joint model, no code"
+ENCODE, UNCLEAR, LEAVE = "encode", "not enough evidence", "leave out"
 # Several methods are tried on two kinds of code, so replacing a simpler one takes more than 95%.
 _CONFIDENCE = 0.99
-_DECIDING = ("seen", "unseen")
-_SLIGHT = 0.5
+_DECIDING = ("all", "seen", "unseen")
+# Gains, in percent.
+_SLIGHT, NEGLIGIBLE = 0.5, 0.25
 _WORDS = {1: "helps", 0: "no clear difference", -1: "harms"}
 _SUBJECTS = {
+    "all": "All later rows",
     "seen": "Seen codes",
     "rare": f"Rare codes (under {RARE_BELOW} training rows)",
     "unseen": "Unseen codes",
@@ -45,16 +50,21 @@ class Verdict:
 
     Attributes
     ----------
+    decision : {"encode", "not enough evidence", "leave out"}
     method : str
-        The simplest method that no other clearly beats; "no code" if the column is of no use.
+        The simplest method that no other clearly beats; without enough evidence, the safest;
+        "no code" if the column is of no use.
     python : str
-        The line that builds it.
+        A program that builds it.
     findings : dict of Finding
-        For "seen", "rare" and "unseen" codes: ``judged`` against no code.
+        For "seen", "rare" and "unseen" codes, and "all" later rows: ``judged`` against the same
+        model without the code.
     judged : str
         ``method``, or the default encoder if the advice is to leave the code out.
     hierarchy : dict of Finding
         The same for the tree blend against the flat blend; empty for a flat code.
+    beside : tuple of str
+        The other code columns that every model had.
     """
 
     column: str
@@ -63,23 +73,45 @@ class Verdict:
     judged: str
     findings: dict[str, Finding]
     hierarchy: dict[str, Finding]
+    decision: str = ENCODE
+    beside: tuple[str, ...] = ()
+
+    @property
+    def overall(self) -> Finding:
+        """The finding on all later rows, or else on seen codes."""
+        return next(iter(self.findings.values()))
 
     @property
     def headline(self) -> str:
-        if self.method == BASELINE:
-            return f"Leave {self.column} out: no clear difference in its favour, however encoded."
-        return f"Encode {self.column} with the {self.method}."
+        if self.decision == UNCLEAR:
+            found = "Not" if self.overall.gain.value > 0.005 else "No effect found, but not"
+            return (
+                f"{found} enough evidence to judge {self.column}. "
+                f"Keeping it, with the {self.method}, is safest."
+            )
+        if self.decision == ENCODE:
+            return f"Encode {self.column} with the {self.method}."
+        return (
+            f"No effect found. Leave {self.column} out: no clear difference in its favour, "
+            "however encoded."
+        )
 
     @property
     def explanation(self) -> str:
-        sentences = []
-        if self.method != BASELINE:
+        sentences = [f"Every model also has {', '.join(self.beside)}."] if self.beside else []
+        if self.decision != LEAVE:
             sentences.append(
                 f"Against a model without {self.column}, it {_summary(self.findings)}."
             )
+        if self.decision == UNCLEAR:
+            sentences.append(
+                "These rows neither prove a gain nor rule one out. To drop a weak code loses its "
+                f"gain, while the {self.method} shrinks a useless one toward a constant."
+            )
+        if self.decision == ENCODE:
             if max(finding.gain.high for finding in self.findings.values()) < _SLIGHT:
                 sentences.append(f"The gain is slight: under {_SLIGHT}% of the loss.")
-            if self.findings["unseen"].outcome == "harms":
+            if "unseen" in self.findings and self.findings["unseen"].outcome == "harms":
                 sentences.append("Score new codes with a model that leaves the column out.")
         if self.hierarchy:
             sentences.append(f"Against a flat code, the hierarchy {_summary(self.hierarchy)}.")
@@ -94,38 +126,75 @@ class Verdict:
         return "\n".join([*lines, "", self.python])
 
 
-def judge(scores: Scores, column: str, candidates: Mapping[str, str]) -> Verdict:
+def judge(
+    scores: Scores, column: str, candidates: Mapping[str, str], ceiling: float = 0.0
+) -> Verdict:
     """Choose among ``candidates``, which map methods to their Python, simplest first.
 
-    A method replaces a simpler one if, on seen or on unseen codes, it is clearly better and its
-    value clearly predicts the simpler one's errors, and if its two gains add up to more. A clear
-    gain on seen codes is always enough to keep the column.
+    If none beats no code, the column goes only if it does harm, or if nothing speaks for it and
+    ``ceiling``, the most that it could gain, is negligible.
     """
     best = BASELINE
-    for method in candidates:
-        gaps = {s: scores.difference(method, best, s, confidence=_CONFIDENCE) for s in _DECIDING}
-        wins = [
-            split
-            for split, gap in gaps.items()
-            if gap.sign == 1
-            and scores.residual_covariance(method, best, split, _CONFIDENCE).sign == 1
-        ]
-        on_balance = sum(gap.value for gap in gaps.values()) > 0
-        if (wins and on_balance) or (best == BASELINE and "seen" in wins):
+    for method in (method for method in candidates if method != BASELINE):
+        if method == JOINT:
+            ahead = best == BASELINE or _beats(scores, JOINT, best, explained=False)
+            best = JOINT if ahead and _beats(scores, JOINT, CONTROL) else best
+        elif _beats(scores, method, best):
             best = method
 
     def compare(method: str, other: str) -> dict[str, Finding]:
         return {s: Finding(s, scores.difference(method, other, s)) for s in scores.sizes}
 
-    has_tree = TREE in candidates
-    judged = best if best != BASELINE else TREE if has_tree else FLAT
-    hierarchy = compare(TREE, FLAT) if has_tree else {}
-    return Verdict(column, best, candidates[best], judged, compare(judged, BASELINE), hierarchy)
+    def worth(method: str, confidence: float) -> Estimate:
+        overall = next(iter(scores.sizes))
+        return scores.difference(method, _without(method), overall, confidence=confidence)
+
+    has_tree, decision = TREE in candidates, ENCODE
+    default = TREE if has_tree else FLAT
+    if best == BASELINE:
+        shrinking = [method for method in (default, JOINT) if method in candidates]
+        safe = [method for method in shrinking if worth(method, _CONFIDENCE).sign >= 0]
+        hinted = any(_beats(scores, m, _without(m), 0.95) for m in candidates if m != BASELINE)
+        ruled_out = ceiling < NEGLIGIBLE and worth(default, 0.95).high < _SLIGHT and not hinted
+        best, decision = (BASELINE, LEAVE) if ruled_out or not safe else (safe[0], UNCLEAR)
+    judged = default if best == BASELINE else best
+    findings, hierarchy = compare(judged, _without(judged)), compare(TREE, FLAT) if has_tree else {}
+    return Verdict(column, best, candidates[best], judged, findings, hierarchy, decision)
+
+
+def _without(method: str) -> str:
+    """The same model without the code."""
+    return CONTROL if method == JOINT else BASELINE
+
+
+def _beats(
+    scores: Scores,
+    method: str,
+    other: str,
+    confidence: float = _CONFIDENCE,
+    *,
+    explained: bool = True,
+) -> bool:
+    """Whether ``method`` is clearly better on seen or on unseen codes, and better on balance.
+
+    A gain is ``explained`` if the method's value clearly predicts the other's errors. A clear gain
+    on seen codes is enough against no code, since new ones can be scored without the column.
+    """
+    splits = [split for split in _DECIDING if split in scores.sizes]
+    gaps = {s: scores.difference(method, other, s, confidence=confidence) for s in splits}
+    wins = [split for split, gap in gaps.items() if gap.sign == 1]
+    if explained:
+        wins = [
+            s for s in wins if scores.residual_covariance(method, other, s, confidence).sign > 0
+        ]
+    balance = gaps["all"].value if "all" in gaps else sum(gap.value for gap in gaps.values())
+    return bool(wins and balance > 0) or (other == _without(method) and "seen" in wins)
 
 
 def _summary(findings: Mapping[str, Finding]) -> str:
     """Such as "helps on seen and rare codes, and makes no clear difference on unseen codes"."""
     clauses = []
+    findings = {s: f for s, f in findings.items() if s != "all"} or findings
     for outcome in _WORDS.values():
         if splits := [split for split, finding in findings.items() if finding.outcome == outcome]:
             verb = {_WORDS[0]: f"makes {outcome}", "harms": "does harm"}.get(outcome, outcome)

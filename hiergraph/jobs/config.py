@@ -8,11 +8,12 @@ from typing import Any
 type Settings = dict[str, Any]
 
 _TYPES: dict[str, type] = {
-    **dict.fromkeys(["loader", "target", "code", "task", "titles", "decimal", "encoding"], str),
-    **dict.fromkeys(["predictors", "exclude", "sizes"], list),
+    **dict.fromkeys(["loader", "target", "task", "titles", "decimal", "encoding"], str),
+    **dict.fromkeys(["positive", "weight", "exposure", "time"], str),
+    **dict.fromkeys(["code", "predictors", "exclude", "sizes"], list),
     **{"study": bool, "splits": int, "seed": int, "published": dict},
 }
-_ITEM_TYPES = {"predictors": str, "exclude": str, "sizes": int}
+_ITEM_TYPES = {"code": str, "predictors": str, "exclude": str, "sizes": int}
 _IN_WORDS = {
     str: "text in quotes",
     int: "a whole number",
@@ -23,14 +24,22 @@ _IN_WORDS = {
 
 
 def read_settings(config: Path | None, required: Sequence[str], **options: Any) -> Settings:
-    """The settings in ``config``, overridden by the ``options`` that are not None."""
+    """The settings in ``config``, overridden by the ``options`` that are not None.
+
+    ``code`` is always a list.
+    """
     settings = _read_config(config) if config else {}
     settings |= {key: value for key, value in options.items() if value is not None}
-    if missing := [f"--{key}" for key in required if key not in settings]:
+    if missing := [f"--{key}" for key in required if settings.get(key, []) == []]:
         raise ValueError(
             f"Give {' and '.join(missing)}, as in --target default --code NAICS:naics, or --config."
         )
-    return settings
+    return _listed(settings)
+
+
+def _listed(settings: Settings) -> Settings:
+    code = settings.get("code")
+    return settings | {"code": [code]} if isinstance(code, str) else settings
 
 
 def _read_config(path: Path) -> Settings:
@@ -38,6 +47,9 @@ def _read_config(path: Path) -> Settings:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"The config {str(path)!r} is not valid TOML: {error}.") from error
+    settings = _listed(settings)
+    if isinstance(settings.get("positive"), int | float):
+        settings["positive"] = str(settings["positive"])
     for key, value in settings.items():
         if key not in _TYPES:
             raise ValueError(f"The config has an unknown key {key!r}. Use one of {sorted(_TYPES)}.")
