@@ -35,7 +35,10 @@ class OtherCode:
     @classmethod
     def of(cls, encoding: Encoding, out_of_fold: NodeSums | None = None) -> Self:
         effects = []
-        for sums in filter(None, [out_of_fold, encoding.sums]):
+        for sums in filter(
+            None,
+            [out_of_fold, encoding.history.sums.whole() if encoding.history else encoding.sums],
+        ):
             family, link = sums.family, sums.family.task.link
             effect = link(encoding.blender.blend(sums)[1]) - link(family.raw(sums.sums).mean)
             effects.append(effect + family.excess(sums.sums))
@@ -44,7 +47,9 @@ class OtherCode:
     def at(self, frame: Eager) -> Floats:
         own = self.encoding
         codes = own.hierarchy.read(frame, own.column, own.spellings)
-        return self.effects.take(own.tree.locate(codes.paths)[0][codes.index], axis=-1)
+        return self.effects.take(
+            (own.matcher.cells(codes.paths) % len(own.tree))[codes.index], axis=-1
+        )
 
 
 @dataclass(frozen=True)
