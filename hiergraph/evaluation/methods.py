@@ -115,8 +115,7 @@ def default_methods(
         recipe = Recipe(TargetEncoder, dict.fromkeys(problem.hierarchies), {"target_type": kind})
         about = "scikit-learn's cross-fitted TargetEncoder, which takes no weights and no time."
         methods.append(Method("scikit-learn encoder", about, _target_encoder, recipe=recipe))
-    # With nothing beside the code, there is nothing to fit jointly.
-    if not network and (problem.predictors or problem.beside):
+    if not network:
         about = "Trees of its own, fitted together with the effects of the codes."
         methods.append(_joint(problem, JOINT, about, problem.hierarchies))
         about = f"The same without {code}, which shows what its own trees gain."
@@ -221,7 +220,8 @@ def _joint(problem: Problem, name: str, description: str, codes: Mapping[str, An
 
     def encode(data: SplitData) -> np.ndarray:
         model = recipe.build(data.seed).set_params(progress=False)
-        X = data.X[recipe.columns]
+        # A frame needs a column, even where none is read.
+        X = data.X[recipe.columns or [problem.code]]
         model.fit(X[data.train], data.y, **data.given)
         predicted = _predicted(problem, model, X := X[data.others])
         if problem.code not in codes:

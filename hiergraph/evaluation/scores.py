@@ -104,8 +104,6 @@ class Scores:
 
     Attributes
     ----------
-    draws : dict
-        From (method, model, split, metric) to an array: the value, then the resampled values.
     sizes : dict
         From split to its numbers of test rows and of codes.
     """
@@ -126,14 +124,24 @@ class Scores:
                 for split, rows in splits.items()
                 if len(np.unique(held_out.code[rows])) >= _FEWEST_NEW_CODES
             }
-        self.draws: dict[tuple[str, str, str, str], Floats] = {}
+        self._losses: dict[tuple[str, str, str], Floats] = {}
         self.sizes: dict[str, tuple[int, int]] = {}
         self._rows: dict[str, Ints] = {}
         for split, rows in splits.items():
             if rows.any():
                 self.sizes[split] = int(rows.sum()), len(np.unique(held_out.code[rows]))
                 self._rows[split] = np.flatnonzero(rows)
-                self._measure(split, self._rows[split])
+                for pair in held_out.predictions:
+                    self._losses[*pair, split] = self._loss(*pair, self._rows[split])
+
+    @cached_property
+    def draws(self) -> dict[tuple[str, str, str, str], Floats]:
+        """From (method, model, split, metric) to the value, followed by the resampled values."""
+        return {
+            (*key, metric): draws
+            for key in self._losses
+            for metric, draws in self._measure(*key).items()
+        }
 
     def table(self) -> pd.DataFrame:
         """One row per method, model, split and metric, with a 95% interval."""
@@ -155,7 +163,12 @@ class Scores:
         confidence: float = 0.95,
     ) -> Estimate:
         """How far ``method`` scores above ``other``, on the same rows and resamples."""
-        first, second = (self.draws[name, model, split, metric] for name in (method, other))
+        first, second = (
+            self._gain(name, model, split)
+            if metric == "gain"
+            else self.draws[name, model, split, metric]
+            for name in (method, other)
+        )
         return Estimate.of(first - second, confidence)
 
     def differences(self, reference: str) -> pd.DataFrame:
@@ -223,20 +236,22 @@ class Scores:
             ]
         return pd.DataFrame(records, columns=["method", "training rows", *Estimate._fields, "rows"])
 
-    def _measure(self, split: str, rows: Ints) -> None:
-        y = self.held_out.y[rows]
-        losses = {pair: self._loss(*pair, rows) for pair in self.held_out.predictions}
-        for (method, model), predictions in self.held_out.predictions.items():
-            loss = losses[method, model]
-            metrics = {TASKS[self.task].loss: loss, "gain": gain(loss, losses[BASELINE, model])}
-            if self.task == "binary" and y.any():
-                metrics |= self._areas(y, predictions[rows], rows)
-            if self.task != "multiclass":
-                error = predictions[rows] - y
-                metrics["rmse"] = np.sqrt(self._mean(error**2, rows))
-                metrics["bias"] = self._mean(error, rows)
-            for metric, draws in metrics.items():
-                self.draws[method, model, split, metric] = draws
+    def _measure(self, method: str, model: str, split: str) -> dict[str, Floats]:
+        rows = self._rows[split]
+        y, predicted = self.held_out.y[rows], self.held_out.predictions[method, model][rows]
+        metrics = {
+            TASKS[self.task].loss: self._losses[method, model, split],
+            "gain": self._gain(method, model, split),
+        }
+        if self.task == "binary" and y.any():
+            metrics |= self._areas(y, predicted, rows)
+        if self.task != "multiclass":
+            metrics["rmse"] = np.sqrt(self._mean((predicted - y) ** 2, rows))
+            metrics["bias"] = self._mean(predicted - y, rows)
+        return metrics
+
+    def _gain(self, method: str, model: str, split: str) -> Floats:
+        return gain(self._losses[method, model, split], self._losses[BASELINE, model, split])
 
     def _loss(self, method: str, model: str, rows: Ints) -> Floats:
         predicted = self.held_out.predictions[method, model][rows]

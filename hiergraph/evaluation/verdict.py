@@ -1,5 +1,6 @@
 """From scores to advice in plain words."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -65,6 +66,8 @@ class Verdict:
         The same for the tree blend against the flat blend; empty for a flat code.
     beside : tuple of str
         The other code columns that every model had.
+    ceiling : float
+        The most that the code could gain, in percent, at 99%; infinite if it has a clear effect.
     """
 
     column: str
@@ -74,6 +77,7 @@ class Verdict:
     findings: dict[str, Finding]
     hierarchy: dict[str, Finding]
     decision: str = ENCODE
+    ceiling: float = 0.0
     beside: tuple[str, ...] = ()
 
     @property
@@ -91,6 +95,8 @@ class Verdict:
             )
         if self.decision == ENCODE:
             return f"Encode {self.column} with the {self.method}."
+        if self.ceiling >= NEGLIGIBLE:
+            return f"Leave {self.column} out: it does harm."
         return (
             f"No effect found. Leave {self.column} out: no clear difference in its favour, "
             "however encoded."
@@ -99,14 +105,19 @@ class Verdict:
     @property
     def explanation(self) -> str:
         sentences = [f"Every model also has {', '.join(self.beside)}."] if self.beside else []
-        if self.decision != LEAVE:
+        if self.decision == LEAVE and self.ceiling < NEGLIGIBLE:
+            sentences.append(
+                f"On these rows it could remove at most {self.ceiling:.2f}% of the loss."
+            )
+        else:
             sentences.append(
                 f"Against a model without {self.column}, it {_summary(self.findings)}."
             )
         if self.decision == UNCLEAR:
+            most = f", of up to {self.ceiling:.2f}%" if math.isfinite(self.ceiling) else ""
             sentences.append(
-                "These rows neither prove a gain nor rule one out. To drop a weak code loses its "
-                f"gain, while the {self.method} shrinks a useless one toward a constant."
+                f"These rows neither prove nor rule out a gain{most}. To drop a weak code loses "
+                f"that, while the {self.method} shrinks a useless one toward a constant."
             )
         if self.decision == ENCODE:
             if max(finding.gain.high for finding in self.findings.values()) < _SLIGHT:
@@ -145,21 +156,30 @@ def judge(
     def compare(method: str, other: str) -> dict[str, Finding]:
         return {s: Finding(s, scores.difference(method, other, s)) for s in scores.sizes}
 
-    def worth(method: str, confidence: float) -> Estimate:
-        overall = next(iter(scores.sizes))
-        return scores.difference(method, _without(method), overall, confidence=confidence)
+    def worth(method: str, confidence: float = 0.95, model: str = "xgboost") -> Estimate:
+        split = next(iter(scores.sizes))
+        return scores.difference(
+            method, _without(method), split, model=model, confidence=confidence
+        )
 
     has_tree, decision = TREE in candidates, ENCODE
     default = TREE if has_tree else FLAT
     if best == BASELINE:
         shrinking = [method for method in (default, JOINT) if method in candidates]
-        safe = [method for method in shrinking if worth(method, _CONFIDENCE).sign >= 0]
+        # Trees overfit a weak column. True harm is an effect that misleads, as if it has reversed.
+        harms = math.isinf(ceiling) and worth(default, _CONFIDENCE, "alone").sign < 0
+        harms &= all(worth(method).sign < 0 for method in shrinking)
         hinted = any(_beats(scores, m, _without(m), 0.95) for m in candidates if m != BASELINE)
-        ruled_out = ceiling < NEGLIGIBLE and worth(default, 0.95).high < _SLIGHT and not hinted
-        best, decision = (BASELINE, LEAVE) if ruled_out or not safe else (safe[0], UNCLEAR)
+        ruled_out = ceiling < NEGLIGIBLE and worth(default).high < _SLIGHT and not hinted
+        if ruled_out or harms:
+            decision = LEAVE
+        else:
+            # The method whose interval reaches least far below zero has least to lose.
+            safest = max(shrinking, key=lambda method: worth(method).low)
+            best, decision = default if worth(default).value >= 0 else safest, UNCLEAR
     judged = default if best == BASELINE else best
     findings, hierarchy = compare(judged, _without(judged)), compare(TREE, FLAT) if has_tree else {}
-    return Verdict(column, best, candidates[best], judged, findings, hierarchy, decision)
+    return Verdict(column, best, candidates[best], judged, findings, hierarchy, decision, ceiling)
 
 
 def _without(method: str) -> str:

@@ -11,7 +11,7 @@ from hiergraph.datasets import simulate_loans
 from hiergraph.evaluation import code_folds
 from hiergraph.evaluation.methods import default_methods, study_methods
 from hiergraph.evaluation.problem import Problem
-from hiergraph.evaluation.run import predict_held_out
+from hiergraph.evaluation.trial import predict_held_out
 
 NAICS = Hierarchy.naics()
 SMALL = simulate_loans(800, 40).loans
