@@ -1,9 +1,9 @@
 """`evaluate`: judge each code, and gather the findings."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,22 @@ from hiergraph.evaluation.result import Evaluation
 from hiergraph.evaluation.roles import Roles
 from hiergraph.evaluation.scores import Scores
 from hiergraph.evaluation.trial import Progress, predict_held_out
-from hiergraph.evaluation.verdict import LEAVE, Verdict, judge
+from hiergraph.evaluation.verdict import ENCODE, LEAVE, UNCLEAR, Verdict, judge
 from hiergraph.graph.code_map import CodeMap
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy
 
 _FEW_COUNTS = 10
+
+
+class Judged(NamedTuple):
+    """One code's comparison, and what came of it."""
+
+    problem: Problem
+    methods: list[Method]
+    scores: Scores
+    verdict: Verdict
+    explained: dict[str, Dependence]
 
 
 def evaluate(
@@ -127,19 +137,30 @@ def evaluate(
             "are counts or classes, give the task as count or multiclass."
         )
 
-    # Of two codes that say the same, each is worthless beside the other. So they are judged last
-    # to first, and one that goes is no longer beside those before it.
-    verdicts: dict[str, Verdict] = {}
-    for problem, design in zip(problems[::-1], designs[::-1], strict=True):
-        gone = [name for name, verdict in verdicts.items() if verdict.decision == LEAVE]
-        kept = {name: own for name, own in problem.beside.items() if name not in gone}
+    def judged(problem: Problem, design: Design, without: Collection[str]) -> Judged:
+        kept = {name: own for name, own in problem.beside.items() if name not in without}
         problem, few = replace(problem, beside=kept), problem is not problems[0]
         methods = default_methods(problem, sizes, network=study, few=few)
         methods += study_methods(problem, sizes) if study else []
-        scores, verdict, explained = _judged(
-            problem, methods, design, sizes, random_state, progress
-        )
-        verdicts = {problem.code: verdict} | verdicts
+        return _judged(problem, methods, design, sizes, random_state, progress)
+
+    # Of two codes that say the same, each is worthless beside the other. So they are judged last
+    # to first, and one that goes, or that only hides another's worth, is taken away.
+    verdicts: dict[str, Verdict] = {}
+    for own, design in zip(problems[::-1], designs[::-1], strict=True):
+        gone = [name for name, verdict in verdicts.items() if verdict.decision == LEAVE]
+        unproved = [name for name, verdict in verdicts.items() if verdict.decision == UNCLEAR]
+        found = judged(own, design, gone)
+        if unproved and found.verdict.decision != ENCODE:
+            alone = judged(own, design, gone + unproved)
+            if alone.verdict.decision == ENCODE:
+                found = alone
+                notes.append(
+                    f"{own.code} says much the same as {', '.join(unproved)}. It is judged and "
+                    "advised in their place."
+                )
+        verdicts = {own.code: found.verdict} | verdicts
+    problem, methods, scores, verdict, explained = found
     chart = _map(problem, random_state) if problem.predictors else None
     return Evaluation(
         *(problem, methods, design.text, scores, verdict, tree, variances, chart, explained, notes),
@@ -164,12 +185,12 @@ def _codes(code: Any, hierarchy: Hierarchy | None, columns: Sequence[str]) -> di
 
 def _judged(
     problem: Problem,
-    methods: Sequence[Method],
+    methods: list[Method],
     design: Design,
     sizes: Sequence[int],
     seed: int,
     progress: Progress,
-) -> tuple[Scores, Verdict, dict[str, Dependence]]:
+) -> Judged:
     # The fit on all rows has said what concerns the data. In a fold, an encoder would add only
     # complaints about the codes that are held out on purpose.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -181,7 +202,8 @@ def _judged(
     candidates = {m.name: program(problem, m.recipe) for m in methods if m.recipe}
     most = ceiling(held_out, problem.task, problem.levels, problem.copies.first)
     verdict = judge(scores, problem.code, candidates, most)
-    return scores, replace(verdict, beside=tuple(problem.beside)), explained
+    verdict = replace(verdict, beside=tuple(problem.beside))
+    return Judged(problem, methods, scores, verdict, explained)
 
 
 def _fit_all_rows(problem: Problem) -> tuple[pd.DataFrame, pd.DataFrame]:

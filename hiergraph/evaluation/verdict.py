@@ -114,7 +114,9 @@ class Verdict:
                 f"Against a model without {self.column}, it {_summary(self.findings)}."
             )
         if self.decision == UNCLEAR:
-            most = f", of up to {self.ceiling:.2f}%" if math.isfinite(self.ceiling) else ""
+            most = (
+                f", of up to {self.ceiling:.2f}%" if NEGLIGIBLE <= self.ceiling < math.inf else ""
+            )
             sentences.append(
                 f"These rows neither prove nor rule out a gain{most}. To drop a weak code loses "
                 f"that, while the {self.method} shrinks a useless one toward a constant."
@@ -126,9 +128,10 @@ class Verdict:
                 sentences.append("Score new codes with a model that leaves the column out.")
         if self.hierarchy:
             sentences.append(f"Against a flat code, the hierarchy {_summary(self.hierarchy)}.")
-        passed_over = {BASELINE: self.findings, FLAT: self.hierarchy}.get(self.method, {})
+        passed_over = self.hierarchy if self.method == FLAT else {}
+        passed_over = passed_over if self.decision == ENCODE else self.findings
         if any(finding.outcome == "helps" for finding in passed_over.values()):
-            sentences.append("The gains shown are not firm enough to give up the simpler choice.")
+            sentences.append("The gains shown are not firm enough to act on.")
         return " ".join(sentences)
 
     def __str__(self) -> str:

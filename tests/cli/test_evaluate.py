@@ -35,7 +35,9 @@ def test_help_loads_no_heavy_library():
 def test_a_messy_file_and_a_config_give_the_metrics_of_the_clean_file_and_options(run):
     status, verdict, notes = run("evaluate", "loans.csv", *PLAIN, "--splits", 1, "--out", "a")
     assert status == 0 and "Unseen codes" in verdict and "Note: Predictors: NoEmp" in notes
-    assert {file.name for file in Path("a").iterdir()} == {"metrics.csv", "report.html", "tsne.png"}
+    assert {file.name for file in Path("a").iterdir()} == {
+        *("metrics.csv", "differences.csv", "codes.csv", "report.html", "tsne.png")
+    }
 
     table = LOANS.rename(columns={"default": "DEFAULT "}).to_csv(index=False, sep=";", decimal=",")
     Path("messy.csv").write_bytes(f"\ufeffLoans\n\n{table}".replace("\n", "\r\n").encode())
@@ -51,6 +53,8 @@ def test_a_messy_file_and_a_config_give_the_metrics_of_the_clean_file_and_option
         (("--target", "default"), "Give --code"),
         ((*PLAIN, "--sizes", "4,0"), "numbers of clusters"),
         ((*PLAIN, "--splits", 9), "from 1 to 5"),
+        ((*PLAIN, "--code", "NAICS"), "names a column twice"),
+        ((*PLAIN, "--positive", "yes"), "one of the classes"),
         (("--config", "loans.csv"), "not valid TOML"),
         (("--config", ROOT / "configs" / "sba.toml"), "no column 'MIS_Status'"),
     ],
@@ -63,6 +67,25 @@ def test_bad_input_is_one_line_and_leaves_earlier_outputs(run, options, cause):
     assert (status, printed, error.count("\n")) == (1, "", 1)
     assert error.startswith("Error: ") and cause in error
     assert [file.read_text() for file in Path("out").iterdir()] == ["earlier"]
+
+
+@pytest.mark.slow
+def test_every_role_is_an_option_or_a_key_and_the_printed_program_runs(run):
+    loans = simulate_loans(1500, 40, level_sd=(1.5, 0, 0, 0, 0)).loans[["NAICS", "default"]]
+    loans["default"] = loans["default"].map({1: "lost", 0: "paid"})
+    loans.assign(zip=loans.index % 9, size=1.5, year=2020 + loans.index // 750).to_csv(
+        "it's.csv", index=False
+    )
+    edges = pd.DataFrame({"child": loans["NAICS"], "parent": loans["NAICS"].str[:2]})
+    edges.drop_duplicates().to_csv("tree.csv", index=False)
+    Path("c.toml").write_text('code = ["NAICS:table=tree.csv", "zip"]\nweight = "size"')
+    options = "--config c.toml --target default --time year --positive LOST"
+    status, printed, _ = run(f"evaluate it's.csv {options}")
+    assert status == 0 and "All later rows: helps" in printed
+    assert pd.read_csv("out/codes.csv")["code"].unique().tolist() == ["NAICS", "zip"]
+    assert "share with default = lost" in Path("out/report.html").read_text(encoding="utf-8")
+    exec(printed[printed.index("from hiergraph") :], space := {})
+    assert len(space["table"]) == 1500 and "time='year'" in printed and "sample_weight" in printed
 
 
 def test_an_interrupt_while_writing_leaves_nothing_behind(run, monkeypatch):

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.preprocessing
 
-import hiergraph
 from hiergraph import Hierarchy, evaluate
 from hiergraph.datasets import simulate_loans
 from hiergraph.evaluation import code_folds
 from hiergraph.evaluation.methods import default_methods, study_methods
 from hiergraph.evaluation.problem import Problem
+from hiergraph.evaluation.recipe import program
+from hiergraph.evaluation.roles import Roles
 from hiergraph.evaluation.trial import predict_held_out
 
 NAICS = Hierarchy.naics()
@@ -39,7 +39,7 @@ INFORMATIVE = (0.7, 0.6, 0.2, 0.1, 0.1)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_informative_tree_is_recommended(seed):
     verdict = verdict_on(INFORMATIVE, seed)
-    assert verdict.method == "tree blend"
+    assert verdict.decision == "encode" and verdict.method in ("tree blend", "joint model")
     assert {finding.outcome for finding in verdict.findings.values()} == {"helps"}
     assert verdict.hierarchy["unseen"].outcome == "helps"
 
@@ -47,7 +47,7 @@ def test_an_informative_tree_is_recommended(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_shuffled_tree_is_not_recommended_though_the_code_is(seed):
     verdict = verdict_on(INFORMATIVE, seed, shuffled)
-    assert verdict.method == "flat blend"
+    assert verdict.method in ("flat blend", "joint model")
     assert verdict.findings["seen"].outcome == "helps"
     assert "helps" not in (verdict.findings["unseen"].outcome, verdict.hierarchy["unseen"].outcome)
 
@@ -55,8 +55,8 @@ def test_a_shuffled_tree_is_not_recommended_though_the_code_is(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_code_with_no_effect_is_left_out(seed):
     verdict = verdict_on([0] * 5, seed)
-    assert verdict.method == "no code"
-    assert "no clear difference" in verdict.headline
+    assert (verdict.decision, verdict.method) == ("leave out", "no code")
+    assert verdict.headline.startswith("No effect found")
 
 
 @pytest.mark.slow
@@ -81,6 +81,7 @@ def test_no_test_target_reaches_any_method_and_only_declared_ones_read_held_out_
     methods = [m if m.unknown else replace(m, models=("alone",)) for m in methods[:-2]] + methods[
         -1:
     ]
+    methods = [replace(m, models=("xgboost",)) if m.joint else m for m in methods]
     methods[0] = replace(methods[0], models=("xgboost", "network"))
     split = code_folds(SMALL["NAICS"], validation=0.15)[0]
 
@@ -115,15 +116,24 @@ def test_a_target_that_may_be_counts_is_pointed_out(task, asked):
     assert any("small whole numbers" in note for note in result.notes) == asked
 
 
-def test_every_line_of_python_runs():
-    problem = Problem.of(SMALL, "default", "NAICS", NAICS).with_predictors()
-    names = ("BlendEncoder", "GraphEmbedder", "Hierarchy", "KMeansPyramid")
-    for method in default_methods(problem, [8, 3], network=False):
-        space = {name: getattr(hiergraph, name) for name in names}
-        space |= {"X": problem.X, "sklearn": sklearn}
-        exec(method.python, space)
-        if "blend" in method.name:
-            assert space["encoder"].fit_transform(problem.X, problem.y)["NAICS"].between(0, 1).all()
+@pytest.mark.parametrize("everything", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_every_program_runs_as_it_is_and_users_text_stays_text(everything):
+    odd = 'it\'s\n"odd" # {x}'
+    table, hierarchy, options, given = SMALL.rename(columns={"default": odd}), NAICS, {}, []
+    if everything:
+        table = table.assign(zip=SMALL.index % 9, w=1.5, e=0.5, year=SMALL.index // 400)
+        edges = pd.DataFrame({"child": SMALL["NAICS"], "parent": SMALL["NAICS"].str[:2]})
+        given = [hierarchy := Hierarchy.from_table(edges.drop_duplicates())]
+        options = {"beside": {"zip": None}, "roles": Roles("w", "e", "year")}
+    problem = Problem.of(table, odd, "NAICS", hierarchy, **options).with_predictors(["NoEmp"])
+    for method in default_methods(problem, [8, 3], network=False)[:-1]:
+        exec(program(problem, method.recipe), space := {})
+        *_, function = space.values()
+        made = function(table, *given[: function.__code__.co_argcount - 1])
+        if method.name == "joint model":
+            assert len(made.predict(table)) == len(table)
+        elif "blend" in method.name:
+            assert (made[0] if isinstance(made, tuple) else made)["NAICS"].between(0, 2).all()
 
 
 @pytest.mark.slow

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 from xgboost import XGBClassifier
 
 from hiergraph.evaluation import Trees, code_folds, one_hot, pooled_loss, row_loss
@@ -64,10 +67,11 @@ def test_one_hot_flags_text_and_keeps_gaps():
     np.testing.assert_array_equal(one_hot(frame), wanted)
 
 
-def scores_of(y, code, predicted, task):
-    predictions = {("no code", "m"): np.full(len(y), y.mean()), ("a", "m"): predicted}
+def scores_of(y, code, predicted, task, weight=None, model="m"):
+    mean = np.full(len(y), np.average(y, weights=weight))
+    predictions = {("no code", model): mean, ("a", model): predicted}
     held_out = HeldOut(y, code, np.zeros(len(y), int), np.ones(len(y), bool), predictions)
-    return Scores(held_out, task)
+    return Scores(replace(held_out, sample_weight=weight), task)
 
 
 def test_metrics_and_the_pr_auc_interval_agree_with_a_plain_bootstrap():
@@ -86,6 +90,31 @@ def test_metrics_and_the_pr_auc_interval_agree_with_a_plain_bootstrap():
     plain = [metrics.average_precision_score(y, p, sample_weight=w) for w in weights]
     interval = table.loc["pr_auc", ["low", "high"]].tolist()
     assert interval == pytest.approx(np.quantile(plain, [0.025, 0.975]), abs=0.01)
+
+
+def test_weighted_metrics_and_the_auc_interval_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    code, p, w = np.arange(1000) // 10, rng.uniform(0.05, 0.6, 1000), rng.uniform(0, 0.01, 1000)
+    y = rng.binomial(1, p)
+    table = scores_of(y, code, p, "binary", w).table().query("method == 'a'").set_index("metric")
+    expected = {
+        "auc": metrics.roc_auc_score(y, p, sample_weight=w),
+        "pr_auc": metrics.average_precision_score(y, p, sample_weight=w),
+        "gain": 100 * metrics.d2_log_loss_score(y, p, sample_weight=w),
+    }
+    assert table["value"][list(expected)].to_dict() == pytest.approx(expected)
+    draws = rng.multinomial(100, np.full(100, 0.01), 150)[:, code]
+    plain = [metrics.roc_auc_score(y, p, sample_weight=w * draw) for draw in draws]
+    interval = table.loc["auc", ["low", "high"]].tolist()
+    assert interval == pytest.approx(np.quantile(plain, [0.025, 0.975]), abs=0.012)
+
+
+def test_calibration_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    y = rng.binomial(1, (p := rng.uniform(size=500)) ** 2)
+    curve = scores_of(y, np.arange(500) // 5, p, "binary", model="xgboost").calibration("a")
+    expected = calibration_curve(y, p, n_bins=10, strategy="quantile")
+    np.testing.assert_allclose(curve[["value", "predicted"]].T, expected)
 
 
 @pytest.mark.parametrize("n_codes", [100, 5000])

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import pytest
 
+from hiergraph.evaluation.ceiling import ceiling
 from hiergraph.evaluation.published import beside_published
 from hiergraph.evaluation.scores import HeldOut, Scores
 from hiergraph.evaluation.verdict import judge
@@ -40,7 +42,51 @@ def test_a_gain_that_the_encoded_value_cannot_account_for_is_taken_for_luck():
     lucky = scores(flat_blend=(1, 1))
     lucky.held_out.predictions["flat blend", "alone"] = 0.5 + RNG.permutation(SIGNAL)
     found = judge(lucky, "sku", {"no code": "a", "flat blend": "b"})
-    assert found.method == "no code" and "not firm enough" in found.explanation
+    assert found.decision == "not enough evidence" and "not firm enough" in found.explanation
+
+
+@pytest.mark.parametrize(
+    ("share", "most", "headline"),
+    [
+        (0, 0.1, "No effect found. Leave sku out"),
+        (0, 0.8, "No effect found, but not enough evidence to judge sku. Keeping it"),
+        (0.1, 0.1, "Not enough evidence to judge sku. Keeping it, with the flat blend, is safest."),
+    ],
+)
+def test_a_code_goes_only_when_a_gain_is_ruled_out(share, most, headline):
+    noisy = scores(flat_blend=(share, 0))
+    noisy.held_out.predictions["flat blend", "alone"] = np.full(4000, 0.5)
+    found = judge(noisy, "sku", {"no code": "a", "flat blend": "b"}, most)
+    assert found.headline.startswith(headline)
+    assert (found.method == "no code") == ("Leave" in headline)
+
+
+def test_the_joint_model_gets_no_credit_for_what_it_gains_without_the_code():
+    found = scores(flat_blend=(0, 0), **{"joint_model": (1, 1), "joint_model,_no_code": (1, 1)})
+    candidates = dict.fromkeys(["no code", "flat blend", "joint model"], "")
+    assert judge(found, "sku", candidates).method == "no code"
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.15])
+def test_the_ceiling_is_above_what_the_best_blend_would_gain(spread):
+    # A code of 20 rows has a credibility of 20 v / (20 v + 1), and so removes that much of v.
+    code, variance, covered = np.arange(2000) // 20, spread**2, 0
+    gain = 100 * variance * 20 * variance / (20 * variance + 1) / (1 + variance)
+    for rng in map(np.random.default_rng, range(50)):
+        y = rng.normal(scale=spread, size=100)[code] + rng.normal(size=2000)
+        rows, predictions = np.arange(2000), {("no code", "xgboost"): np.zeros(2000)}
+        held_out = HeldOut(y, code, 0 * code, code >= 0, predictions, rows=rows)
+        covered += ceiling(held_out, "regression", [code], rows) > gain
+    assert covered >= 48
+
+
+def test_paired_differences_find_a_gap_that_overlapping_bars_hide():
+    found = scores(best=(0.55, 0.55), other=(0.5, 0.5))
+    bars = found.table().query("model == 'xgboost' and metric == 'gain' and split == 'seen'")
+    best, other = bars.iloc[1], bars.iloc[2]
+    gap = found.differences("best").query("method == 'other' and metric == 'gain'").iloc[0]
+    assert other["high"] > best["low"] and gap["high"] < 0
+    assert gap["value"] == pytest.approx(other["value"] - best["value"])
 
 
 def test_harm_on_unseen_codes_is_said_outright():
