@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hiergraph.core.target import plain_number
 from hiergraph.evaluation.problem import Problem
 from hiergraph.evaluation.roles import ranked_times
 from hiergraph.evaluation.splits import Split, code_folds, later_rows
+from hiergraph.series.times import show
 
 # The study's split is repeated until the repeats together span this many rows.
 _STUDY_ROWS = 400_000
@@ -67,16 +69,20 @@ def _by_code(
 
 def _by_time(problem: Problem, wanted: int | None, first: np.ndarray | None) -> Design:
     name = problem.roles.time
-    time, stamps = ranked_times(problem.X[name])
-    if len(stamps) < 2:
-        raise ValueError(f"The time {name!r} is {stamps[0]} in every row, so none is later.")
+    time, distinct = ranked_times(problem.X[name])
+
+    def shown(rank: int) -> str:
+        return show(plain_number(distinct.iloc[rank]))
+
+    if len(distinct) < 2:
+        raise ValueError(f"The time {name!r} is {shown(0)} in every row, so none is later.")
     if not (splits := later_rows(time, problem.node, first)):
         raise ValueError(f"The later rows by {name!r} are all copies of earlier ones. Drop them.")
     if wanted is not None:
         _check_count(wanted, len(splits), "test periods")
     splits = splits[:wanted]
     train, tested = splits[-1].train, np.concatenate([split.test for split in splits])
-    start, n_codes = stamps[time[tested].min()], len(np.unique(problem.node[tested]))
+    start, n_codes = shown(time[tested].min()), len(np.unique(problem.node[tested]))
     if len(train) < _FEWEST_ROWS or n_codes < _FEWEST_CODES:
         raise ValueError(
             f"By {name!r}, {len(train)} row(s) lie before {start}, and {n_codes} code(s) of "
@@ -90,7 +96,7 @@ def _by_time(problem: Problem, wanted: int | None, first: np.ndarray | None) -> 
         )
     new = np.concatenate([split.unseen for split in splits])
     text = (
-        f"The test rows are those from {name} {start} to {stamps[time[tested].max()]}, in "
+        f"The test rows are those from {name} {start} to {shown(time[tested].max())}, in "
         f"{len(splits)} period(s). Each is predicted from all rows before it, and codes that those "
         "lack are the unseen ones."
     )

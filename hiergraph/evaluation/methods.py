@@ -12,9 +12,11 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
 from hiergraph.core.frames import Floats, as_list
+from hiergraph.core.periods import by_period, forward_splits
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.evaluation.problem import Problem, code_columns, without_ancestors
 from hiergraph.evaluation.recipe import Recipe
+from hiergraph.evaluation.roles import ranked_times
 from hiergraph.evaluation.scores import BASELINE
 from hiergraph.evaluation.splits import Split
 from hiergraph.evaluation.verdict import CONTROL, FLAT, JOINT, TREE
@@ -51,6 +53,17 @@ class SplitData:
         pyramid = KMeansPyramid(self.sizes, random_state=self.seed)
         pyramid.fit(features[self.train], self.node[self.train], predictors=list(features))
         return pyramid.observe(features[self.others], self.node[self.others])
+
+    @cached_property
+    def has_past(self) -> bool:
+        """Whether some training rows come before others, as they must for a fit in time."""
+        if (name := self.problem.roles.time) is None:
+            return False
+        return bool(forward_splits(by_period(ranked_times(self.X[name][self.train])[0])))
+
+    def estimator(self, recipe: Recipe) -> Any:
+        built = recipe.build(self.seed)
+        return built if self.has_past else built.set_params(time=None)
 
     def values(self, encoded: pd.DataFrame, column: str) -> np.ndarray:
         """An encoder's output with the values first. A class that training lacked gets zero."""
@@ -205,7 +218,7 @@ def _blend(
     recipe = _recipe(problem, BlendEncoder, {**own, **problem.beside}, **settings)
 
     def encode(data: SplitData) -> np.ndarray:
-        encoder, X = recipe.build(data.seed), data.X[recipe.columns]
+        encoder, X = data.estimator(recipe), data.X[recipe.columns]
         fitted = encoder.fit_transform(X[data.train], data.y, **data.given)
         if recipe.observes:
             encoder.observe(X[data.others])
@@ -219,7 +232,7 @@ def _joint(problem: Problem, name: str, description: str, codes: Mapping[str, An
     recipe = _recipe(problem, BlendClassifier if problem.classes else BlendRegressor, codes)
 
     def encode(data: SplitData) -> np.ndarray:
-        model = recipe.build(data.seed).set_params(progress=False)
+        model = data.estimator(recipe).set_params(progress=False)
         # A frame needs a column, even where none is read.
         X = data.X[recipe.columns or [problem.code]]
         model.fit(X[data.train], data.y, **data.given)

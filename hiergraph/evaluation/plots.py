@@ -57,7 +57,7 @@ def differences(result: Measurements, metric: str = "gain") -> go.Figure:
     if table.empty:
         known = sorted(set(result.differences["metric"]))
         raise ValueError(f"There is no difference in {metric!r}. Choose from {known}.")
-    title = f"{_GAIN if metric == 'gain' else metric}, less the advice's"
+    title = "Difference, points" if metric == "gain" else f"Difference in {metric}"
     return _by_method(table, title, metric).update_xaxes(rangemode="tozero")
 
 

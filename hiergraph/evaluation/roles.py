@@ -9,10 +9,8 @@ import pandas as pd
 
 from hiergraph.core.frames import Floats, Ints, numbers
 from hiergraph.core.names import match_column
-from hiergraph.core.target import plain_number
 from hiergraph.core.weights import _is_tally
 from hiergraph.predictors.matrix import Column
-from hiergraph.series.times import show
 
 _MOST_SPELT_OUT = 1_000_000
 
@@ -48,12 +46,12 @@ def amounts(frame: pd.DataFrame, name: str | None, role: str) -> Floats | None:
     return numbers(frame[name], f"The {role} {name!r}", nonnegative=True)
 
 
-def ranked_times(column: pd.Series) -> tuple[Ints, list[str]]:
-    """Each row's position among the sorted, distinct times, and those times as text."""
+def ranked_times(column: pd.Series) -> tuple[Ints, pd.Series]:
+    """Each row's position among the sorted, distinct times, and those times."""
     frame = nw.from_native(column.to_frame())
     times = Column.fit(frame[str(column.name)]).times(frame)
     _, example, rank = np.unique(times, return_index=True, return_inverse=True)
-    return rank, [show(plain_number(stamp)) for stamp in column.iloc[example]]
+    return rank, column.iloc[example]
 
 
 def spelt_out(frame: pd.DataFrame, target: str, weight: str) -> tuple[Any, str]:
