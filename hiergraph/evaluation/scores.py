@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import confusion_matrix_at_thresholds
 
 from hiergraph.core.frames import Floats, Ints
 from hiergraph.core.tasks import TASKS, gain, row_loss
@@ -274,17 +274,27 @@ class Scores:
             self._weights @ coo_array((values, cells), shape).toarray()
             for values in (weight * y, weight)
         )
-        found, misses = hits.cumsum(axis=1), flagged - hits
-        precision = found / flagged.cumsum(axis=1).clip(weight.min())
-        with np.errstate(invalid="ignore"):
-            binned = {
-                "pr_auc": (precision * hits).sum(axis=1) / found[:, -1],
-                "auc": ((found - hits / 2) * misses).sum(axis=1)
-                / found[:, -1]
-                / misses.sum(axis=1),
-            }
-        exact = {"pr_auc": average_precision_score} | ({} if y.all() else {"auc": roc_auc_score})
+        weighted = self.held_out.sample_weight is not None
+        _, false, _, true, _ = confusion_matrix_at_thresholds(
+            y, predicted, sample_weight=weight if weighted else None
+        )
+        exact = _areas_under(np.diff(true, prepend=0), np.diff(true + false, prepend=0))
+        binned = _areas_under(hits, flagged)
         return {
-            name: binned[name] - binned[name][0] + area(y, predicted, sample_weight=weight)
+            name: binned[name] - binned[name][0] + area
             for name, area in exact.items()
+            if np.isfinite(area)
+        }
+
+
+def _areas_under(hits: Floats, flagged: Floats) -> dict[str, Floats]:
+    """From the positives and all rows at each score, highest first, along the last axis."""
+    found, misses = hits.cumsum(axis=-1), flagged - hits
+    precision = found / flagged.cumsum(axis=-1).clip(1e-300)
+    with np.errstate(invalid="ignore"):
+        return {
+            "pr_auc": (precision * hits).sum(axis=-1) / found[..., -1],
+            "auc": ((found - hits / 2) * misses).sum(axis=-1)
+            / found[..., -1]
+            / misses.sum(axis=-1),
         }
