@@ -20,14 +20,14 @@ class Copies(NamedTuple):
     ----------
     first : ndarray
         For each row, the position of the first that it equals.
-    count : int
+    n_rows : int
         The rows that equal an earlier one, also in their target.
     certain : bool
         Whether equal rows share their target far more often than look-alikes would.
     """
 
     first: Ints
-    count: int
+    n_rows: int
     certain: bool
 
     @classmethod

@@ -33,9 +33,9 @@ def plan(problem: Problem, study: bool, wanted: int | None, seed: int) -> Design
         design = _by_time(problem, wanted, first)
     else:
         design = _by_code(problem, study, wanted, first, seed)
-    if first is not None and copies.count:
+    if first is not None and copies.n_rows:
         design.notes.append(
-            f"{copies.count:,} row(s) are copies of another. Copies stay on one side of each split."
+            f"{copies.n_rows:,} row(s) are copies of another. Copies stay on one side of each split."
         )
     return design
 
@@ -71,7 +71,7 @@ def _by_time(problem: Problem, wanted: int | None, first: np.ndarray | None) -> 
     name = problem.roles.time
     time, distinct = ranked_times(problem.X[name])
 
-    def shown(rank: int) -> str:
+    def shown(rank: int | np.integer) -> str:
         return show(plain_number(distinct.iloc[rank]))
 
     if len(distinct) < 2:

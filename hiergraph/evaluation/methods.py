@@ -59,7 +59,8 @@ class SplitData:
         """Whether some training rows come before others, as they must for a fit in time."""
         if (name := self.problem.roles.time) is None:
             return False
-        return bool(forward_splits(by_period(ranked_times(self.X[name][self.train])[0])))
+        rank, _ = ranked_times(self.X[name][self.train])
+        return bool(forward_splits(by_period(rank.astype(float))))
 
     def estimator(self, recipe: Recipe) -> Any:
         built = recipe.build(self.seed)

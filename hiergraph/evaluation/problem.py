@@ -188,7 +188,7 @@ class Problem:
         given = (part for part in (self.weight, self.exposure) if part is not None)
         return np.prod([np.ones(len(self.y)), *given], axis=0)
 
-    def given(self, rows: Any = slice(None)) -> dict[str, Floats]:
+    def given(self, rows: Any = slice(None)) -> dict[str, Any]:
         """The weights and exposure of these rows, as a fit takes them."""
         parts = {"sample_weight": self.weight, "exposure": self.exposure}
         return {role: part[rows] for role, part in parts.items() if part is not None}

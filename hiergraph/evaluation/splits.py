@@ -75,9 +75,9 @@ def later_rows(time: Ints, code: Ints, first: Ints | None = None) -> list[Split]
     [[2]]
     """
     before = np.cumsum(np.bincount(time))[:-1] / len(time)
-    starts = sorted({1 + np.abs(before - origin).argmin() for origin in _ORIGINS})
+    starts = sorted({1 + int(np.abs(before - origin).argmin()) for origin in _ORIGINS})
     splits = []
-    for start, end in zip(starts, [*starts[1:], np.inf], strict=True):
+    for start, end in zip(starts, [*starts[1:], len(before) + 1], strict=True):
         train, tested = np.flatnonzero(time < start), (start <= time) & (time < end)
         if first is not None:
             tested &= ~np.isin(first, first[train])

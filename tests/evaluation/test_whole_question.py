@@ -55,7 +55,7 @@ def test_copies_stay_on_one_side_and_are_counted(shown_by, study):
 
 def test_with_only_a_code_and_two_classes_a_doubled_table_is_found_and_a_plain_one_is_not():
     rows = PLAIN[["c", "y"]]
-    assert posed(rows).copies.count == 0
+    assert posed(rows).copies.n_rows == 0
     doubled = pd.concat([rows] * 2, ignore_index=True)
     for split in plan(posed(doubled), False, None, 0).splits:
         assert not (doubled.iloc[split.train].value_counts() % 2).any()
