@@ -35,7 +35,7 @@ def plan(problem: Problem, study: bool, wanted: int | None, seed: int) -> Design
         design = _by_code(problem, study, wanted, first, seed)
     if first is not None and copies.n_rows:
         design.notes.append(
-            f"{copies.n_rows:,} row(s) are copies of another. Copies stay on one side of each split."
+            f"{copies.n_rows:,} row(s) are copies, and stay on their original's side of a split."
         )
     return design
 

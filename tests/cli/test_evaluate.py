@@ -121,7 +121,8 @@ def test_build_writes_a_tree_of_the_asked_sizes_that_ignores_the_target(run):
 @pytest.mark.slow
 def test_the_demo_finds_the_planted_hierarchy_and_says_that_it_is_simulated(run):
     status, verdict, notes = run("demo")
-    assert status == 0 and "Unseen codes: helps" in verdict and "with the tree" in verdict
+    assert status == 0 and "Unseen codes: helps" in verdict
+    assert "Encode NAICS" in verdict and "the hierarchy helps" in verdict
     assert "simulated" in notes
     assert "Simulated loans" in Path("out/demo/report.html").read_text(encoding="utf-8")
 
