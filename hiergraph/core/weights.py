@@ -33,11 +33,11 @@ def weight_unit(frame: Eager | Lazy, y: Any, sample_weight: Any) -> float:
     mean, fractions, small = collected(figures).row(0)
     if fractions:
         return 1.0 if 0.5 <= mean <= 3 else mean
-    amounts = mean > _LARGE_MEAN and small < 0.1 and not _is_tally(frame, y, sample_weight)
+    amounts = mean > _LARGE_MEAN and small < 0.1 and not is_tally(frame, y, sample_weight)
     return mean if amounts else 1.0
 
 
-def _is_tally(frame: Any, y: Any, sample_weight: Any) -> bool:
+def is_tally(frame: Any, y: Any, sample_weight: Any) -> bool:
     """Whether no row is repeated, and some differ only in a target that has few values."""
     roles = [name for name in (y, sample_weight) if isinstance(name, str)]
     schema = frame.collect_schema()

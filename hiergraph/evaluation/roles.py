@@ -9,8 +9,8 @@ import pandas as pd
 
 from hiergraph.core.frames import Floats, Ints, numbers
 from hiergraph.core.names import match_column
-from hiergraph.core.weights import _is_tally
-from hiergraph.predictors.matrix import Column
+from hiergraph.core.weights import is_tally
+from hiergraph.predictors.clock import read_times
 
 _MOST_SPELT_OUT = 1_000_000
 
@@ -49,7 +49,7 @@ def amounts(frame: pd.DataFrame, name: str | None, role: str) -> Floats | None:
 def ranked_times(column: pd.Series) -> tuple[Ints, pd.Series]:
     """Each row's position among the sorted, distinct times, and those times."""
     frame = nw.from_native(column.to_frame())
-    times = Column.fit(frame[str(column.name)]).times(frame)
+    times = read_times(frame, str(column.name))[0]
     _, example, rank = np.unique(times, return_index=True, return_inverse=True)
     return rank, column.iloc[example]
 
@@ -60,7 +60,7 @@ def spelt_out(frame: pd.DataFrame, target: str, weight: str) -> tuple[Any, str]:
     Left whole, a cell's positives could train and its negatives test, and every code would harm.
     """
     counts = frame[weight].to_numpy(np.float64)
-    if (counts % 1).any() or not _is_tally(nw.from_native(frame), target, weight):
+    if (counts % 1).any() or not is_tally(nw.from_native(frame), target, weight):
         return frame, ""
     note = f"This is a table of counts: {weight} gives {counts.sum():,.0f} cases, a row each here."
     if counts.sum() > _MOST_SPELT_OUT:
