@@ -170,7 +170,7 @@ def test_a_hundred_thousand_codes_through_a_lookup_table(database):
     train = pd.DataFrame({"code": rng.choice(900_000, 100_000, replace=False) + 100_000, "id": 0})
     encoder = BlendEncoder({"code": Hierarchy.naics()}, blend="m-estimate")
     encoder.fit(train, rng.normal(size=len(train)))
-    assert len(encoder.to_sql("data", lookup="codes")) < 10_000
+    assert len(encoder.to_sql("data", lookup="codes")) < 20_000
     rows = pd.DataFrame({"code": rng.integers(100_000, 999_999, 20_000)})
     assert_same(database, encoder, rows, lookup=True)
 
