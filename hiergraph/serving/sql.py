@@ -49,7 +49,7 @@ def query(
             joins.append(sql.lateral(layer, expressions))
             continue
         names = [sql.step(layer, place) for place in range(len(expressions))]
-        listed = ",\n  ".join(map("{} AS {}".format, expressions, names, strict=True))
+        listed = sql.named(expressions, names)
         tables[step := f"hiergraph_step_{layer}"] = f"SELECT t.*,\n  {listed}\nFROM {source} AS t"
         source, hidden = step, hidden + names
     rest = [f"t.* {sql.all_but} ({', '.join(hidden)})"] if sql.all_but else ["t.*"]

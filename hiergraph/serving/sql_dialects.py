@@ -58,6 +58,10 @@ class Dialect:
             "spaces or punctuation."
         )
 
+    def named(self, expressions: Sequence[str], names: Sequence[str]) -> str:
+        """The new columns of one step, for a select list."""
+        return ",\n  ".join(map("{} AS {}".format, expressions, names, strict=True))
+
     def exact(self, x: str) -> str:
         """``x``, to be compared byte for byte whatever its own collation or the default."""
         return f"({x} COLLATE {self.binary})"
@@ -178,6 +182,12 @@ class Spark(Dialect):
 
     def fail(self, message: str) -> str:
         return f"RAISE_ERROR({message})"
+
+    def named(self, expressions: Sequence[str], names: Sequence[str]) -> str:
+        # Spark's planner would expand each join's key through all steps, which takes minutes. It
+        # does not look through a generator.
+        listed = ",\n  ".join(expressions)
+        return f"INLINE(ARRAY(STRUCT({listed}))) AS ({', '.join(names)})"
 
 
 class Postgres(Dialect):

@@ -48,7 +48,7 @@ def held_out(name: str) -> pd.DataFrame:
 
 
 def calibration(rows: pd.DataFrame) -> dict:
-    line = LogisticRegression(C=np.inf).fit(logit(rows[["chance"]]), rows["y"])
+    line = LogisticRegression(alpha=0).fit(logit(rows[["chance"]]), rows["y"])
     ratio = rows["y"].mean() / rows["chance"].mean()
     return {"Actual over expected": f"{ratio:.3f}", "Slope": f"{line.coef_.item():.2f}"}
 
