@@ -133,6 +133,7 @@ def test_dates_timestamps_text_and_years_agree_also_saved_in_parts_and_in_sql(tm
     np.testing.assert_allclose(found["c_value"], wanted)
 
 
+@pytest.mark.slow
 def test_many_periods_in_parts_stay_few_and_new_codes_can_be_observed():
     X, mean, now, rng = walks(0.05, 0.05, 200)
     X, y = X.assign(x=rng.normal(mean), d=rng.integers(5, size=len(X))), rng.normal(mean)

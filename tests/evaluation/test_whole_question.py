@@ -197,7 +197,7 @@ def test_the_positive_class_is_the_one_that_rates_speak_of():
         ({}, {"exposure": "year", "task": "binary"}, "An exposure divides a count"),
         ({"x": np.arange(1000) % 9}, {"exposure": "x"}, "exposure is zero"),
         ({"year": 2020}, {"time": "year"}, "'year' is 2020 in every row"),
-        ({"year": "7-May-03"}, {"time": "year"}, "'year' holds '7-May-03'"),
+        ({"year": "last spring"}, {"time": "year"}, "'year' holds 'last spring'"),
         ({}, {"time": "year", "splits": 4}, "from 1 to 3, the number of test periods"),
         ({}, {"time": "year", "study": True}, "turn the study off"),
         ({}, {"code": ["c", "C"]}, "each only once"),

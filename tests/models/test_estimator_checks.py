@@ -8,6 +8,7 @@ BY_FOLDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*looks like a leak")
 @parametrize_with_checks(
     [

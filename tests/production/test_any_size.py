@@ -108,6 +108,7 @@ def test_a_class_that_the_netting_never_met_is_refused(rows):
         encoder.partial_fit(X.assign(multiclass="s"), "multiclass")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "regression", "count", "multiclass"])
 def test_a_model_takes_its_effects_from_all_rows(rows, lazy, monkeypatch, task):
     X, given = table(rows, task, TWO)

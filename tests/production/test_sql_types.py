@@ -110,6 +110,7 @@ def fitted(train, hierarchy):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_query_returns_what_transform_does(database, kind):
     values = KINDS[kind][0]
 
