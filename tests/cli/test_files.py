@@ -150,7 +150,13 @@ def test_a_terminated_process_leaves_earlier_outputs_and_no_scratch():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_in_the_middle_of_a_stream_is_no_error_of_the_file(run, monkeypatch, number):
+def test_a_signal_in_the_middle_of_a_stream_is_no_error_of_the_file(
+    run, monkeypatch, request, number
+):
+    # A background job starts with SIGINT ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def interrupted(encoder, codes):
         if len(codes) == 50:
             return look_up(encoder, codes)
