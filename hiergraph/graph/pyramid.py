@@ -20,7 +20,7 @@ from hiergraph.core.storage import State
 from hiergraph.graph.embedder import GraphEmbedder
 from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.codes import code_frame
-from hiergraph.hierarchy.kinds import Table
+from hiergraph.hierarchy.standard import Table
 
 _LADDER_STEP, _LADDER_TOP = 4, 1024
 _SILHOUETTE_SAMPLE = 2000

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hiergraph.hierarchy import chapters
-from hiergraph.hierarchy.kinds import Hierarchy, Prefixes
+from hiergraph.hierarchy.kinds import Hierarchy
+from hiergraph.hierarchy.standard import Prefixes
 from hiergraph.hierarchy.text import EMPTY, NULL, TEXT, has_length, respelt, without_point_zero
 from hiergraph.hierarchy.tree import Paths, Tree
 

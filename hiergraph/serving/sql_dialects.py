@@ -282,6 +282,14 @@ class SQLite(Dialect):
         renamed = ", ".join(f"column{i} AS {name}" for i, name in enumerate(names, 1))
         return f"SELECT {renamed} FROM (VALUES\n{rows}\n)"
 
+    def indexed(self, lookup: str, values: Sequence[str]) -> str:
+        # SQLite builds an index only on plain columns, and stores a subquery that has an OFFSET.
+        keys = [f"{self.as_text(name)} AS {name}" for name in ("code_column", "code_key")]
+        return f"SELECT {', '.join([*keys, *values])} FROM {lookup} LIMIT -1 OFFSET 0"
+
+    def matches(self, row: str, column: str, key: str) -> str:
+        return f"{row}.code_column = {column} AND {row}.code_key = {key}"
+
     def step(self, layer: int, place: int) -> str:
         return f"JSON_EXTRACT(step_{layer}.value, '$[{place}]')"
 

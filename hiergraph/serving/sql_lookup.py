@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hiergraph.hierarchy.kinds import Hierarchy, Table
+from hiergraph.hierarchy.kinds import Hierarchy
 from hiergraph.hierarchy.recoded import Recoded
 from hiergraph.hierarchy.stand_ins import UNKNOWN
+from hiergraph.hierarchy.standard import Table
 from hiergraph.hierarchy.text import TEXT
 from hiergraph.hierarchy.tree import Path, as_tuples, from_tuples
 from hiergraph.serving.encoding import Encoding

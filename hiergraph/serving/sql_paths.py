@@ -6,9 +6,10 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from hiergraph.hierarchy.kinds import Delimited, Hierarchy, Naics, Prefixes, Table
+from hiergraph.hierarchy.kinds import Hierarchy
 from hiergraph.hierarchy.official import Official
 from hiergraph.hierarchy.stand_ins import BLANK
+from hiergraph.hierarchy.standard import Delimited, Naics, Prefixes, Table
 from hiergraph.hierarchy.text import TEXT, strings
 from hiergraph.hierarchy.tree import path_keys
 from hiergraph.serving import sql_official
