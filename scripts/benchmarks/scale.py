@@ -180,10 +180,10 @@ def report(folder: Path) -> str:
     return f"""# Fitting on an engine
 
 From `python scripts/benchmarks/scale.py`, on {machine()}. The Parquet files hold {CODES:,} text
-codes on five levels and a binary target. Times are medians of runs that take turns. Every process
-but Spark's has its data segment capped at 2 GB, and Arrow set to the system's allocator, since its
-own reserves 1 GB unused. Spark runs as `local[2]` with its default 1 GB heap.
-Spark ML's encoder is flat.
+codes on five levels and a binary target. Times are medians of runs that take turns. On DuckDB, the
+process has its data segment capped at 2 GB, and Arrow set to the system's allocator, since its own
+reserves 1 GB unused. Polars reserves more than that cap leaves, so it runs without. Spark runs
+as `local[2]` with its default 1 GB heap. Spark ML's encoder is flat.
 
 {markdown(pd.DataFrame(rows))}
 
@@ -202,7 +202,7 @@ By extension, a billion rows and ten million codes on this machine would take ab
 ## With seven predictors
 
 The default `fit`, which nets them out, beside a bare scan of the same file in which 20 trees of
-depth 4, as many as the netting has, score every row. One run each, under the same cap.
+depth 4, as many as the netting has, score every row. One run each, with the same caps.
 
 {netting(folder)}
 """
@@ -210,7 +210,7 @@ depth 4, as many as the netting has, score every row. One run each, under the sa
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        if sys.argv[1] != "on_spark":
+        if not sys.argv[1].endswith(("spark", "polars")):
             resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
         result = globals()[sys.argv[1]](sys.argv[2])
         # Not ru_maxrss, which a new process inherits from its parent.
