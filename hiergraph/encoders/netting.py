@@ -83,12 +83,12 @@ def in_memory(
     if netting.codes:
         nodes = [code.coded for code in table.codes.values()]
         data = Data.of(TASKS[netting.task], winsorised(response), nodes)
-        if data.y.size * (n_fits if folds and folds.times is None else 1) > MAX_CELLS:
+        left_out = folds if folds and folds.times is None else None
+        if data.y.size * (n_fits if left_out else 1) > MAX_CELLS:
             raise ValueError(
                 f"Netting codes out of one another takes rows × classes × folds, and the limit is "
                 f"{MAX_CELLS:,}. Use fewer folds, or pass net=False."
             )
-        left_out = folds if folds and folds.times is None else None
         margins = (given + others for others in other_codes(data, left_out))
     sums = {}
     for (name, code), margin in zip(table.codes.items(), margins, strict=True):

@@ -93,7 +93,7 @@ class Compared:
         """An encoder is no model, so it expects each code's blended mean, with no netting."""
         cell, expected = own.matcher.match(frame, strict=False), None
         if response is not None:
-            sums = own.history.sums.whole() if own.history else own.sums
+            sums = own.all_sums
             raw = {
                 name: s for name, s in sums.sums.items() if name in ("count", "exposure", "total")
             }

@@ -64,6 +64,11 @@ class Encoding:
         return self.sums.tree
 
     @property
+    def all_sums(self) -> NodeSums:
+        """The sums of all rows as they came, whatever their time."""
+        return self.history.sums.whole() if self.history else self.sums
+
+    @property
     def labelled(self) -> Any:
         """Whether each node has labelled rows of its own."""
         return self.sums.count[0] > 0

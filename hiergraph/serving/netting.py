@@ -35,10 +35,7 @@ class OtherCode:
     @classmethod
     def of(cls, encoding: Encoding, out_of_fold: NodeSums | None = None) -> Self:
         effects = []
-        for sums in filter(
-            None,
-            [out_of_fold, encoding.history.sums.whole() if encoding.history else encoding.sums],
-        ):
+        for sums in filter(None, [out_of_fold, encoding.all_sums]):
             family, link = sums.family, sums.family.task.link
             effect = link(encoding.blender.blend(sums)[1]) - link(family.raw(sums.sums).mean)
             effects.append(effect + family.excess(sums.sums))
