@@ -11,7 +11,37 @@ lazy from hiergraph.models.estimators import BlendClassifier, BlendRegressor
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Open a saved encoder, model or forecaster. No code in the file is run."""
+    """Open a saved encoder, model or forecaster.
+
+    No code in the file is run. Files of all earlier releases open.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file that ``save`` or ``hiergraph fit`` wrote.
+
+    Returns
+    -------
+    BlendEncoder, BlendClassifier, BlendRegressor or Forecaster
+        The fitted estimator.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, damaged or from a newer release.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import pandas as pd
+    >>> import hiergraph
+    >>> shops = pd.DataFrame({"shop": ["a", "a", "b"]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     hiergraph.BlendEncoder(["shop"]).fit(shops, [1, 2, 6]).save(f"{folder}/shop.hiergraph")
+    ...     encoder = hiergraph.load(f"{folder}/shop.hiergraph")
+    >>> encoder.task_
+    'regression'
+    """
     kind, state, version = storage.read(path)
     state = upgraded(kind, state, version)
     match kind:

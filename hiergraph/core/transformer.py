@@ -25,7 +25,18 @@ class FrameTransformer(TransformerMixin):
             setattr(cls, method, _in_container(vars(cls)[method]))
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Return ``"pandas"`` or ``"polars"`` frames, or by ``"default"`` the input's own kind."""
+        """Choose the kind of frame that ``transform`` and ``fit_transform`` return.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, default=None
+            "default" is the input's own kind. None changes nothing.
+
+        Returns
+        -------
+        self : object
+            This transformer.
+        """
         if transform is not None:
             # The attribute that scikit-learn's clone copies, and its meta-estimators read.
             self._sklearn_output_config = {"transform": transform}

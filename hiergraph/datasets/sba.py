@@ -12,15 +12,30 @@ _FIRST_YEAR = 1990
 
 
 def load_sba(file: str | PathLike[str] | TableFile) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Read ``SBAnational.csv`` (Li, Mickel and Taylor, 2018), or any part of it.
+    """Read the U.S. Small Business Administration's loan file [1]_, or any part of it.
+
+    The file is not downloaded. Kaggle has it as "Should This Loan be Approved or Denied?".
+
+    Parameters
+    ----------
+    file : str, path-like or TableFile
+        ``SBAnational.csv``, or a table with its columns.
 
     Returns
     -------
-    loans : DataFrame
+    loans : pandas.DataFrame
         Loans approved from 1990 on with a NAICS code and a known outcome: ``NAICS``, seven
         predictors, and ``default``. A predictor's undocumented values are missing.
-    dropped : dict
+    dropped : dict of int
         The number of rows left out for each reason; a row counts under the first that applies.
+
+    See Also
+    --------
+    simulate_loans : Invented loans with the same columns.
+
+    References
+    ----------
+    .. [1] M. Li, A. Mickel and S. Taylor, "Should This Loan be Approved or Denied?", 2018.
     """
     file = file if isinstance(file, TableFile) else TableFile(file, having=_TEXT)
     raw = file.read(text=_TEXT, columns=_TEXT + _NUMBERS).set_axis(_TEXT + _NUMBERS, axis=1)

@@ -16,16 +16,20 @@ _GROUPS = 4
 
 @dataclass(frozen=True)
 class SimulatedLoans:
-    """Loans, and the truth behind them.
+    """Simulated loans, and the truth behind them.
 
     Attributes
     ----------
     loans : DataFrame
         ``NAICS``, seven predictors, and the 0/1 target ``default``.
-    codes : DataFrame, indexed by code
-        The ancestors (``sector``, ``subsector``, ``industry_group``, ``industry``), each level's
-        part of the effect (``sector_effect`` ... ``NAICS_effect``), the code's planted ``group``
-        of borrowers and its ``group_effect``, and their sum ``effect``, all in log-odds.
+    X : DataFrame
+        ``loans`` without the target.
+    y : Series
+        The target.
+    codes : DataFrame
+        By code: the ancestors (``sector``, ``subsector``, ``industry_group``, ``industry``), each
+        level's part of the effect (``sector_effect`` ... ``NAICS_effect``), the code's planted
+        ``group`` of borrowers and its ``group_effect``, and their sum ``effect``, all in log-odds.
     probability : ndarray of shape (n_rows,)
         Each loan's true chance of default.
     """
@@ -55,21 +59,34 @@ def simulate_loans(
 
     A loan's log-odds of default are a function of its predictors plus its code's effect. That
     effect is a sum of one normal draw per ancestor, and of a part set by the code's group. There
-    are four groups, which cut across the tree and differ in their mix of predictors, so the rows
-    of a code say something about its effect even without their targets.
+    are four groups, which cut across the tree and differ in their mix of predictors, so the rows of
+    a code say something about its effect even without their targets.
 
     Parameters
     ----------
-    n_rows, n_codes : int
-        Every code gets a row, and the other rows follow a long-tailed frequency.
-    level_sd : five floats
+    n_rows : int, default=20_000
+        The number of loans.
+    n_codes : int, default=600
+        The number of codes. Each gets a row, and the other rows follow a long-tailed frequency.
+    level_sd : sequence of five floats, default=(0.4, 0.3, 0.2, 0.15, 0.15)
         The standard deviation of the effects on each level, from sector to code, in log-odds.
-    group_sd : float
+    group_sd : float, default=0.3
         The standard deviation of the groups' effects.
-    random_state : int, optional
+    random_state : int or None, default=0
+        Seeds the codes, their effects and the loans.
+
+    Returns
+    -------
+    SimulatedLoans
+        The loans, each code's true effect and each loan's true chance of default.
+
+    See Also
+    --------
+    load_sba : Real loans with the same columns.
 
     Examples
     --------
+    >>> from hiergraph.datasets import simulate_loans
     >>> simulated = simulate_loans(1000, 50)
     >>> simulated.X.shape, len(simulated.codes)
     ((1000, 8), 50)

@@ -29,75 +29,112 @@ lazy from hiergraph.serving.drift import Compared, Drift, NewRows
 
 
 class BlendEncoder(FrameTransformer, BaseEstimator):
-    """Replace each code by its target's mean, blended with those of its ancestors.
+    """Target encoder that shrinks each code's mean towards those of its ancestors.
 
-    Use :meth:`fit_transform` for the training rows. ``fit(X, y).transform(X)`` would put each
-    row's own target into its value.
+    A code with many rows keeps its own mean, a rare one leans on its parent, and an unseen one gets
+    the value of its nearest ancestor with data. By default the amount of shrinkage is learned for
+    each level, and values are adjusted for the frame's other columns.
+
+    Use :meth:`fit_transform` for the training rows. It is cross-fitted, whereas ``fit(X,
+    y).transform(X)`` would put each row's own target into its value.
+
+    Read more in the :doc:`user guide </docs/encoding>`.
 
     Parameters
     ----------
-    codes : mapping
+    codes : mapping or list
         From each code column (a name, or a position) to its :class:`Hierarchy`, a
-        :class:`KMeansPyramid`, or None for a flat code. A column of lists, or a :class:`CodeSet`,
-        has several codes a row.
-    blend : {"bayes", "sigmoid", "m-estimate"}
-        ``value = λ * mean + (1 - λ) * parent's value``. The Bayes rule learns each level's variance
-        and derives λ; the others take it from a node's number of rows ``n``.
-    task : {"auto", "binary", "multiclass", "regression", "count"}
-        "auto" is binary for two values, multiclass for text, count with an exposure, and else
-        regression.
-    predictors : list of columns, optional
-        What the Bayes rule nets out and the graph reads. By default the frame's other columns,
-        less ids and free text; ``[]`` for none.
-    net : bool
-        False leaves the predictors to the graph alone. A supplied offset does the same.
-    embedder : GraphEmbedder, optional
-        Its vectors inform each code's prior, with a learned weight.
-    time : str, optional
+        :class:`KMeansPyramid`, or None for a flat code. A list names flat codes. A column of lists,
+        or a :class:`CodeSet`, has several codes a row.
+    blend : {"bayes", "sigmoid", "m-estimate"}, default="bayes"
+        The rule for λ in ``value = λ * mean + (1 - λ) * parent's value``. "bayes" treats each level
+        as a random effect and learns its variance. The others take λ from a node's number of rows.
+    task : {"auto", "binary", "multiclass", "regression", "count"}, default="auto"
+        The kind of target. "auto" is binary for two values, multiclass for text, count with an
+        exposure, and else regression.
+    predictors : list of str or int, default=None
+        The columns that the Bayes rule adjusts for and the graph reads. None takes the frame's
+        other columns, less ids, free text and leaks of the target; ``[]`` takes none.
+    net : bool, default=True
+        Whether a code's value is net of the predictors, that is, adjusted for them. False leaves
+        the predictors to the graph alone, as an ``offset`` does.
+    embedder : GraphEmbedder, default=None
+        Learns a vector for each code from its rows' predictors. The vectors are covariates in the
+        prior, with a learned weight.
+    time : str, default=None
         A column of dates, timestamps or numbers such as years. Effects may then move, and are
         served as of the latest time; a training row's value comes from earlier rows only.
-    start : int, str or mapping by column, optional
-        The level, by depth or name, that a code blends straight into. Deeper ancestors are skipped.
-    output : {"value", "effect"}
-        "effect" is ``link(value) - link(mean)``, for use as an offset.
-    extras : list of {"se", "count", "level", "ancestors"}
+    start : int, str or mapping by column, default=None
+        The level, by depth or name, that a code is shrunk straight towards. Deeper ancestors are
+        skipped. None uses every level.
+    output : {"value", "effect"}, default="value"
+        "value" is on the target's scale. "effect" is ``link(value) - link(mean)``, for use as an
+        offset.
+    extras : list of {"se", "count", "level", "ancestors"}, default=()
         More columns: the standard error, the code's training rows, the depth of its deepest node
         with training rows (0 is the root), and the values of its ancestors.
-    handle_unknown : {"root", "error"}
-        What becomes of a code with no known ancestor.
-    cv : int, str or splitter
-        A number of folds, the name of a fold column, or any scikit-learn splitter or list of
-        splits. A splitter is not shown the target.
-    hide, jitter : float
-        In :meth:`fit_transform`, when predictors are netted out: the share of codes that are
-        treated as new, and the noise added to values, in standard errors. By default the share is
-        0.1, or down to 0.02 for a flat code; and there is no noise, but for classes under
-        time-ordered folds.
-    midpoint, width : float
-        Sigmoid rule: ``λ = 1 / (1 + exp((midpoint - n) / width))`` (Micci-Barreca, 2001).
-    m : float
-        M-estimate: ``λ = n / (n + m)``.
-    random_state : int or None
+    handle_unknown : {"root", "error"}, default="root"
+        Whether a code with no known ancestor gets the root's value or raises a ValueError.
+    cv : int, str, splitter or iterable of splits, default=5
+        The folds of :meth:`fit_transform`: their number, the name of a fold column, or any
+        scikit-learn splitter or list of splits. A splitter is not shown the target.
+    hide : float, default=None
+        The share of rows that :meth:`fit_transform` encodes as if their code were unseen, so that
+        the next model meets such codes. It applies when values are adjusted for predictors. None is
+        0.1, or down to 0.02 for a flat code.
+    jitter : float, default=None
+        The noise that :meth:`fit_transform` adds, in standard errors, when values are adjusted for
+        predictors. None is 0, but 0.5 for classes under time-ordered folds.
+    midpoint : float, default=25.0
+        For the sigmoid rule [1]_, ``λ = 1 / (1 + exp((midpoint - n) / width))``: the number of rows
+        ``n`` at which a node's own mean gets half the weight.
+    width : float, default=20.0
+        For the sigmoid rule: the larger, the more slowly λ rises with ``n``.
+    m : float, default=10.0
+        For the m-estimate, ``λ = n / (n + m)``.
+    random_state : int or None, default=0
         Seeds the folds, ``hide`` and ``jitter``.
 
     Attributes
     ----------
     task_ : str
-    classes_ : ndarray or None
-        Sorted. For a binary target the last is the positive class.
+        The task that was fitted, with "auto" settled.
+    classes_ : ndarray of shape (n_classes,) or None
+        The sorted labels; of two, the last is the positive class. None for numbers.
     predictors_ : list of str
+        The other columns that were used.
     variances_ : DataFrame
         Under the Bayes rule, each level's variance and then the rows', on the target's scale.
-    embedders_, pyramids_ : dict
-        The fitted embedder and pyramid of each code column that has one.
+    embedders_ : dict of GraphEmbedder
+        The fitted embedder of each code column that has one.
+    pyramids_ : dict of KMeansPyramid
+        The fitted pyramid of each code column that has one.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if ``X`` had names.
+
+    See Also
+    --------
+    BlendClassifier : A whole model of classes, with the same kind of effects.
+    BlendRegressor : A whole model of numbers.
+    sklearn.preprocessing.TargetEncoder : Shrinks flat codes towards the overall mean.
+
+    References
+    ----------
+    .. [1] D. Micci-Barreca, "A preprocessing scheme for high-cardinality categorical attributes in
+       classification and prediction problems", SIGKDD Explorations 3(1), 2001.
 
     Examples
     --------
     >>> import pandas as pd
-    >>> from hiergraph import Hierarchy
+    >>> from hiergraph import BlendEncoder, Hierarchy
     >>> loans = pd.DataFrame({"NAICS": [541511, 541512, 722511, 722511]})
     >>> encoder = BlendEncoder({"NAICS": Hierarchy.naics()}, blend="m-estimate", m=2)
     >>> encoder = encoder.fit(loans, [0, 0, 1, 1])
+
+    An unseen code takes after its siblings. One with no known ancestor gets the overall mean.
+
     >>> encoder.transform(pd.DataFrame({"NAICS": [541519, 999999]}))
          NAICS
     0  0.03125
@@ -158,16 +195,32 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
     ) -> Self:
         """Learn each code's value from all rows.
 
+        To encode the training rows too, call :meth:`fit_transform` in its place.
+
         Parameters
         ----------
-        X : frame or array
-            pandas, Polars, Arrow or NumPy in memory; or a lazy Polars, DuckDB or Spark frame,
-            whose rows stay in their engine.
-        y, sample_weight, exposure, offset : array-like of shape (n_rows,), or a column's name
-            Weights are frequencies: 2 is the row twice. Values are per unit of exposure. The offset
-            is on the link scale, and takes the place of the predictors in netting.
-        groups, key
-            As in :meth:`fit_transform`. Here they only keep those columns from being predictors.
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The codes and the other columns: a pandas, Polars or Arrow frame, or an array; or a lazy
+            Polars, DuckDB or Spark frame, whose rows stay in their engine.
+        y : array-like of shape (n_rows,) or str
+            The target, or the name of its column in ``X``.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice. Weights that are plainly amounts or shares
+            are scaled to a mean of 1.
+        exposure : array-like of shape (n_rows,) or str, default=None
+            What ``y`` is a total over, such as years at risk. Values are then per unit of it.
+        offset : array-like of shape (n_rows,) or str, default=None
+            Another model's predictions, on the link scale. Effects are estimated beside this
+            offset, and not beside the predictors.
+        groups : array-like of shape (n_rows,) or str, default=None
+            As in :meth:`fit_transform`. Here it only keeps that column from being a predictor.
+        key : str, default=None
+            As in :meth:`fit_transform`. Here it only keeps that column from being a predictor.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         given = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
         return self._adopt(fitting.fit(self, X, given, groups, key)[0])
@@ -183,21 +236,37 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         groups: Any = None,
         key: str | None = None,
     ) -> Any:
-        """Fit, and encode each row from sums that leave out its fold.
+        """Fit, and encode each training row from the rows of the other folds.
 
-        A row's target is in none of the sums behind its value. The level variances and the model
-        of the predictors are learned once from all rows, unless ``cv`` holds back more than the
-        test fold, as time-ordered folds do. The opening rows, which no split tests, are
-        then cross-fitted among themselves, and the Bayes rule's values lie around their mean.
+        A row's target is in none of the sums behind its value. The level variances and the model of
+        the predictors are learned once from all rows, unless ``cv`` holds back more than the test
+        fold, as time-ordered folds do. The opening rows, which no split tests, are then
+        cross-fitted among themselves, and the Bayes rule's values lie around their mean.
 
         Parameters
         ----------
-        X, y, sample_weight, exposure, offset
-            As in :meth:`fit`.
-        groups : array-like or a column's name, optional
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The codes and the other columns: a pandas, Polars or Arrow frame, or an array; or a lazy
+            Polars, DuckDB or Spark frame, whose rows stay in their engine.
+        y : array-like of shape (n_rows,) or str
+            The target, or the name of its column in ``X``. It is required.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice. Weights that are plainly amounts or shares
+            are scaled to a mean of 1.
+        exposure : array-like of shape (n_rows,) or str, default=None
+            What ``y`` is a total over, such as years at risk. Values are then per unit of it.
+        offset : array-like of shape (n_rows,) or str, default=None
+            Another model's predictions, on the link scale. Effects are estimated beside this
+            offset, and not beside the predictors.
+        groups : array-like of shape (n_rows,) or str, default=None
             Rows of one group, such as a customer, stay in one fold.
-        key : str, optional
+        key : str, default=None
             An integer column whose hash gives the fold, alike in memory and on every engine.
+
+        Returns
+        -------
+        DataFrame, lazy frame or ndarray
+            As from :meth:`transform`, with cross-fitted values.
         """
         given = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
         fitted, values, folds = fitting.fit(self, X, given, groups, key, cross=True)
@@ -210,11 +279,24 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         return restore(result)
 
     def transform(self, X: Any) -> Any:
-        """Look each row's code up. A value never depends on the other rows of the batch.
+        """Look up each row's code.
 
-        An unseen code gets the value of its nearest ancestor with data. Do not pass the training
-        rows: their own targets are in their values. A lazy frame is scanned now for its distinct
-        codes, and the join is left to run later.
+        An unseen code gets the value of its nearest ancestor with data. A value never depends on
+        the other rows of the batch. Do not pass the training rows: their own targets are in their
+        values.
+
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The rows to encode. A lazy frame is scanned now for its distinct codes, and the join is
+            left to run later.
+
+        Returns
+        -------
+        DataFrame, lazy frame or ndarray
+            Of the same kind as ``X``. Each code column holds its values, or becomes
+            ``{column}_{class}`` for a multiclass target. Ancestor columns are consumed, and other
+            columns pass through.
         """
         fitted, (frame, restore) = self._fitted(), wrap(X)
         frame, present = fitted.layout.aligned(frame, has_names(X), self)
@@ -226,7 +308,18 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         return restore(with_floats(frame, self._look_up(frame), order))
 
     def look_up(self, X: Any) -> dict[str, Floats]:
-        """The new columns of :meth:`transform`, from a frame that need only hold the codes."""
+        """Give only the new columns of :meth:`transform`.
+
+        Parameters
+        ----------
+        X : DataFrame
+            It need hold only the codes and their ancestors.
+
+        Returns
+        -------
+        dict of ndarray of shape (n_rows,)
+            The values, by the name of their column.
+        """
         frame = eager(X, "look_up")
         require(frame.columns, self.code_columns_)
         return self._look_up(frame)
@@ -234,9 +327,16 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
     def record_source(
         self, files: Sequence[tuple[int, str]], columns: Sequence[str], outcomes: Sequence[str]
     ) -> None:
-        """Note the ``files`` that the rows came from, and all of their ``columns``.
+        """Note which files the training rows came from, as ``hiergraph fit`` does.
 
-        Later tables may lack the ``outcomes``, which are known only with the target.
+        Parameters
+        ----------
+        files : list of (int, str)
+            The size and SHA-256 digest of each file.
+        columns : list of str
+            All of their columns.
+        outcomes : list of str
+            Those that are known only with the target. Later tables may lack them.
         """
         optional = [name for name in columns if name in outcomes]
         layout = replace(self._fitted().layout, columns=columns, optional=optional)
@@ -245,11 +345,44 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, offset: Any = None
     ) -> Self:
-        """Add labelled rows. With no netting, the result is that of one :meth:`fit` on all rows.
+        """Add labelled rows to those seen so far.
 
-        The model of the predictors is learned from the first rows and then held fixed, so those
-        should be typical. An embedder or a pyramid must have been learned by :meth:`fit`; it stays
-        as it is, and describes the new codes.
+        If values are not adjusted for predictors, the result is that of one :meth:`fit` on all
+        rows. Otherwise the model of the predictors is learned from the first rows and then held
+        fixed, so those should be typical. An embedder or a pyramid must have been learned by
+        :meth:`fit`; it stays as it is, and describes the new codes.
+
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The codes and the other columns: a pandas, Polars or Arrow frame, or an array; or a lazy
+            Polars, DuckDB or Spark frame, whose rows stay in their engine.
+        y : array-like of shape (n_rows,) or str
+            The target, or the name of its column in ``X``.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice. Weights that are plainly amounts or shares
+            are scaled to a mean of 1.
+        exposure : array-like of shape (n_rows,) or str, default=None
+            What ``y`` is a total over, such as years at risk. Values are then per unit of it.
+        offset : array-like of shape (n_rows,) or str, default=None
+            Another model's predictions, on the link scale. Effects are estimated beside this
+            offset, and not beside the predictors.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from hiergraph import BlendEncoder
+        >>> sales = pd.DataFrame({"shop": ["a", "b"]})
+        >>> encoder = BlendEncoder(["shop"]).fit(sales, [3, 5]).partial_fit(sales, [4, 8])
+        >>> encoder.table()[["code", "count", "mean"]][1:]
+          code  count  mean
+        1    a    2.0   3.5
+        2    b    2.0   6.5
         """
         given = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
         if not hasattr(self, "_state"):
@@ -259,17 +392,38 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         return self._adopt(fitted.added(frame, given, self.task))
 
     def merge(self, other: BlendEncoder) -> Self:
-        """Add the rows that ``other`` was fitted on, as :meth:`partial_fit` would.
+        """Add the rows that another encoder was fitted on, as :meth:`partial_fit` would.
 
-        This encoder changes and is returned; ``other`` does not change.
+        Neither encoder may have an embedder or a pyramid, or be adjusted for predictors: fit both
+        with ``net=False``, or with an ``offset``.
+
+        Parameters
+        ----------
+        other : BlendEncoder
+            Fitted with the same codes and settings. It does not change.
+
+        Returns
+        -------
+        self : object
+            This encoder, updated.
         """
         return self._adopt(self._fitted().merged(other._fitted(), self.task))
 
     def observe(self, X: Any) -> Self:
-        """Let unlabelled rows describe their codes to the embedder or the pyramid.
+        """Describe new codes to the embedder or the pyramid, from rows without a target.
 
         Only codes without labelled rows change, and what was last observed for them is replaced.
         With neither an embedder nor a pyramid there is nothing to do.
+
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The codes and the predictors.
+
+        Returns
+        -------
+        self : object
+            This encoder, updated.
         """
         fitted, (frame, _) = self._fitted(), wrap(X)
         if not (has_names(X) and fitted.layout.named):
@@ -281,8 +435,24 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
     ) -> Drift:
         """Compare new rows with those of training: their codes and, given ``y``, their outcomes.
 
-        ``y`` may be blank where no outcome has come in. What is expected of a code is its blended
-        mean in training, with no netting.
+        What is expected of a code is its shrunken mean in training, with no adjustment for the
+        predictors.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The new rows.
+        y : array-like of shape (n_rows,) or str, default=None
+            Their outcomes. It may be blank where none has come in.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            As in :meth:`fit`.
+        exposure : array-like of shape (n_rows,) or str, default=None
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        Drift
+            The share of new codes, each level's stability, and the nodes that moved.
         """
         fitted, frame = self._fitted(), eager(X, "drift")
         if not (has_names(X) and fitted.layout.named):
@@ -294,20 +464,57 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         return Drift.of(codes, rows, TASKS[fitted.target.task])
 
     def table(self, column: str | None = None) -> pd.DataFrame:
-        """One row per node, parents before their children, for one code column or for all.
+        """Show how each node's value came about.
 
-        ``count``, ``exposure`` and ``mean`` are those of all rows at and below the node, as they
-        came. ``value = lambda * net_mean + (1 - lambda) * parent's value + adjustment``, where
-        ``net_mean`` is what those rows say of the node net of the other columns. ``adjustment`` is
-        there only if the graph, the target's range or the sum over classes moves a value. A
-        multiclass target has one such row per ``class``. A column with several codes a row has the
-        table of :meth:`BlendClassifier.table`.
+        Each row adds up as ``value = lambda * net_mean + (1 - lambda) * parent's value``, plus any
+        ``adjustment``. A column with several codes a row has the table of
+        :meth:`BlendClassifier.table` instead.
+
+        Parameters
+        ----------
+        column : str, default=None
+            A code column. None gives all of them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per node, and per ``class`` of a multiclass target, with parents before their
+            children.
+
+            - ``count``, ``exposure``, ``mean``: of all rows at and below the node, as they came.
+            - ``net_mean``: what those rows say of the node, adjusted for the other columns.
+            - ``lambda``: the weight of ``net_mean`` against the parent's value.
+            - ``adjustment``: present only if the graph, the target's range or the sum over classes
+              moves a value.
+            - ``value``: the encoded value, on the target's scale.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from hiergraph import BlendEncoder
+        >>> sales = pd.DataFrame({"shop": ["a", "a", "a", "b"]})
+        >>> encoder = BlendEncoder(["shop"], blend="m-estimate", m=1).fit(sales, [1, 2, 3, 10])
+        >>> encoder.table()[["code", "count", "mean", "lambda", "value"]][1:]
+          code  count  mean  lambda  value
+        1    a    3.0   2.0    0.75    2.5
+        2    b    1.0  10.0    0.50    7.0
         """
         chosen = self._fitted().columns.values() if column is None else [self._encoding(column)]
         return pd.concat([encoding.table() for encoding in chosen], ignore_index=True)
 
     def to_networkx(self, column: str | None = None) -> nx.DiGraph:
-        """A code column's tree, with the figures of :meth:`table` as node attributes."""
+        """Give a code column's fitted tree as a graph.
+
+        Parameters
+        ----------
+        column : str, default=None
+            The code column. It may be left out if there is only one.
+
+        Returns
+        -------
+        networkx.DiGraph
+            Edges run from parent to child. Nodes carry the figures of :meth:`table`.
+        """
         encoding = self._encoding(column)
         table = encoding.table()
         shown = [name for name in ("count", "mean", "lambda", "value", "effect") if name in table]
@@ -325,35 +532,55 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         keep: str | Sequence[str] | None = None,
         keep_codes: bool = False,
     ) -> str:
-        """One ``SELECT`` on ``table`` that returns what :meth:`transform` does.
+        """Write one ``SELECT`` that returns what :meth:`transform` does.
+
+        Read more in the :doc:`user guide </docs/sql>`.
 
         Parameters
         ----------
         table : str
-            As SQL names it, with any schema and quotes.
-        dialect : {"duckdb", "mariadb", "postgres", "spark", "sqlite"}
-        lookup : str, optional
-            A table that holds :meth:`lookup_table`. By default the values are in the query.
-        keep : list of str, optional
-            Columns that training lacked, such as an id. DuckDB and Spark return them anyway;
-            the others can't select all columns but some, and need their names.
-        keep_codes : bool
-            Return every column of the table as it is, then the outputs. The one that would have
-            the code's name is ``{code}_value``.
+            The table to encode, as SQL names it, with any schema and quotes.
+        dialect : {"duckdb", "mariadb", "postgres", "spark", "sqlite"}, default="duckdb"
+            The database that will run the query.
+        lookup : str, default=None
+            A table that holds :meth:`lookup_table`. None writes the values into the query.
+        keep : str or list of str, default=None
+            Columns that training lacked, such as an id. DuckDB and Spark return them anyway; the
+            others can't select all columns but some, and need their names.
+        keep_codes : bool, default=False
+            Return every column of the table as it is, then the outputs. The one that would have the
+            code's name is ``{code}_value``.
+
+        Returns
+        -------
+        str
+            The query.
         """
         layout, kept = self._fitted().layout, None if keep is None else as_list(keep)
         return sql.query(self._for_sql(), layout, table, dialect, lookup, kept, keep_codes)
 
     def lookup_table(self) -> pd.DataFrame:
-        """The rows of the table that ``to_sql(..., lookup=name)`` joins.
+        """Give the rows of the table that ``to_sql(..., lookup=name)`` joins.
 
-        ``code_column`` and ``code_key``, a path such as ``54 > 541``, name a row. ``value`` is the
-        output for its ``code``, and ``unseen_value`` that for an unseen code below it.
+        Returns
+        -------
+        pandas.DataFrame
+            ``code_column`` and ``code_key``, a path such as ``54 > 541``, name a row. ``value`` is
+            the output for its ``code``, and ``unseen_value`` that for an unseen code below it.
         """
         return sql_lookup.lookup_table(self._for_sql())
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted encoder, atomically, for :func:`hiergraph.load`. No rows are saved."""
+        """Write the fitted encoder to a file, for :func:`hiergraph.load`.
+
+        The write is atomic. The file holds sums by code: no rows, no pickle, and no splitter that
+        was given as ``cv``.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        """
         fitted, params = self._fitted(), self.get_params(deep=False)
         del params["codes"], params["embedder"]
         params["extras"] = as_list(self.extras)
@@ -372,7 +599,18 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         return cls(**fitted.graph_arguments(), **state["params"])._adopt(fitted)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that :meth:`transform` returns."""
+        """Name the columns that :meth:`transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input's column names; by default those seen in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of str
+            One name for each output column.
+        """
         fitted = self._fitted()
         return np.array(fitted.layout.names_out(fitted.suffixes, input_features), dtype=object)
 

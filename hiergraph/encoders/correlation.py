@@ -38,27 +38,30 @@ MAX_ANNEALED = 1000
 class CorrelationEncoder(FrameTransformer, BaseEstimator):
     """Give each category the value in [0, 1] that maximises Pearson's correlation with ``y``.
 
-    By the Cauchy–Schwarz inequality, no function of the category correlates better with the
-    target than its mean, so the optimum is the category means rescaled to [0, 1]. The sign is
-    chosen positive. An unseen category gets the overall mean on that scale; blanks are a category.
+    By the Cauchy–Schwarz inequality, no function of the category correlates better with the target
+    than its mean, so the optimum is the category means rescaled to [0, 1]. The sign is chosen
+    positive. An unseen category gets the overall mean on that scale; blanks are a category.
 
-    Use :meth:`fit_transform` for the training rows. Means are not shrunk: for rare categories or
-    a hierarchy, use :class:`BlendEncoder`.
+    Use :meth:`fit_transform` for the training rows. Means are not shrunk, so rare categories are
+    noisy.
 
     Parameters
     ----------
-    columns : list of names or positions, optional
-        By default the text and categorical columns, or all if there are none. Others pass through.
-    solver : {"exact", "annealing"}
-        The closed form, or a search for the same optimum by SciPy's dual annealing.
-    balanced : bool
-        Weigh every category equally, whatever its rows. The best values stay the same; this
-        changes ``correlations_`` and what an unseen category gets.
-    cv : int, str or splitter
-        As in :class:`BlendEncoder`.
-    max_iter : int
-        Annealing steps.
-    random_state : int or None
+    columns : list of str or int, default=None
+        The columns to encode; others pass through. None takes the text and categorical columns, or
+        all if there are none.
+    solver : {"exact", "annealing"}, default="exact"
+        The closed form, or a search for the same optimum by :func:`scipy.optimize.dual_annealing`,
+        which takes up to 1,000 categories.
+    balanced : bool, default=False
+        Weigh every category equally, whatever its rows. The best values stay the same; this changes
+        ``correlations_`` and what an unseen category gets.
+    cv : int, str, splitter or iterable of splits, default=5
+        The folds of :meth:`fit_transform`: their number, the name of a fold column, or any
+        scikit-learn splitter or list of splits.
+    max_iter : int, default=1000
+        The most steps of annealing.
+    random_state : int or None, default=0
         Seeds the folds and the annealing.
 
     Attributes
@@ -67,10 +70,19 @@ class CorrelationEncoder(FrameTransformer, BaseEstimator):
         The value of each category, by column.
     correlations_ : dict of float
         The correlation reached on the training rows, by column. New rows will give less.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if ``X`` had names.
+
+    See Also
+    --------
+    BlendEncoder : Shrinks the means of rare categories, and can use a hierarchy.
 
     Examples
     --------
     >>> import pandas as pd
+    >>> from hiergraph import CorrelationEncoder
     >>> shipments = pd.DataFrame({"mode": ["sea", "road", "air", "air"]})
     >>> CorrelationEncoder().fit(shipments, [1, 3, 8, 10]).encodings_
     {'mode': {'sea': 0.0, 'road': 0.25, 'air': 1.0}}
@@ -94,18 +106,49 @@ class CorrelationEncoder(FrameTransformer, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from all rows. ``y`` is numbers or two labels; weights are frequencies."""
+        """Learn each category's value from all rows.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The training rows.
+        y : array-like of shape (n_rows,) or str
+            Numbers or two labels, or the name of their column.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         self._fit(X, y, sample_weight)
         return self
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
     ) -> Any:
-        """Fit, and encode each row from the other folds' rows, which hold none of its group.
+        """Fit, and encode each training row from the rows of the other folds.
 
         All folds share the two ends of the scale, learned from all rows, and are clipped to them.
         If ``cv`` holds back more than the test fold, as time-ordered folds do, each split has its
         own scale, and rows that no split tests get 0.5.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The training rows.
+        y : array-like of shape (n_rows,) or str
+            Numbers or two labels, or the name of their column. It is required.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice.
+        groups : array-like of shape (n_rows,) or str, default=None
+            Rows of one group stay in one fold.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            As from :meth:`transform`, with cross-fitted values.
         """
         grouped, terms = self._fit(X, y, sample_weight, groups)
         frame, restore = _read(X)
@@ -126,7 +169,20 @@ class CorrelationEncoder(FrameTransformer, BaseEstimator):
         return restore(with_floats(frame, new, list(self._layout.columns)))
 
     def transform(self, X: Any) -> Any:
-        """Look each category up. Do not pass the training rows: their targets would leak."""
+        """Look up each row's categories.
+
+        Do not pass the training rows: their own targets are in their values.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The rows to encode.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            Of the same kind as ``X``, with each encoded column under its own name.
+        """
         check_is_fitted(self)
         frame, restore = _read(X)
         frame, present = self._layout.aligned(frame, has_names(X), self)
@@ -150,7 +206,18 @@ class CorrelationEncoder(FrameTransformer, BaseEstimator):
         }
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that :meth:`transform` returns."""
+        """Name the columns that :meth:`transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input's column names; by default those seen in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of str
+            One name for each output column.
+        """
         check_is_fitted(self)
         return np.array(self._layout.names_out({}, input_features), dtype=object)
 

@@ -41,7 +41,20 @@ _TEMPLATE = {
 
 
 def comparison(result: Measurements, model: str = "xgboost", metric: str = "gain") -> go.Figure:
-    """Each method's score on seen, rare and unseen codes, with 95% intervals."""
+    """Plot each method's score on seen, rare and unseen codes, with 95% intervals.
+
+    Parameters
+    ----------
+    model : str, default="xgboost"
+        A ``model`` of ``metrics``, such as "alone".
+    metric : str, default="gain"
+        A ``metric`` of ``metrics``.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The chart.
+    """
     table = result.metrics.query("model == @model and metric == @metric")
     if table.empty:
         known = sorted(set(zip(result.metrics["model"], result.metrics["metric"], strict=True)))
@@ -52,7 +65,18 @@ def comparison(result: Measurements, model: str = "xgboost", metric: str = "gain
 
 
 def differences(result: Measurements, metric: str = "gain") -> go.Figure:
-    """Each method's score less the advised one's, with paired 95% intervals."""
+    """Plot each method's score less the advised one's, with paired 95% intervals.
+
+    Parameters
+    ----------
+    metric : {"gain", "auc", "pr_auc"}, default="gain"
+        The score.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The chart.
+    """
     table = result.differences.query("metric == @metric")
     if table.empty:
         known = sorted(set(result.differences["metric"]))
@@ -62,7 +86,18 @@ def differences(result: Measurements, metric: str = "gain") -> go.Figure:
 
 
 def calibration(result: Measurements, method: str = "") -> go.Figure:
-    """The actual mean against the predicted one, in each tenth of the predictions."""
+    """Plot the actual mean against the predicted one, in each tenth of the predictions.
+
+    Parameters
+    ----------
+    method : str, default=""
+        The method; by default the advised one.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The chart.
+    """
     method = method or result.verdict.method
     table = result.calibration.query("method == @method")
     if table.empty:
@@ -115,7 +150,18 @@ def level_variances(result: Measurements) -> go.Figure:
 
 
 def code_map(result: Measurements, color: str = "rate") -> go.Figure:
-    """The t-SNE map, coloured by ``"rate"``, ``"top level"`` or, say, ``"10 clusters"``."""
+    """Plot the t-SNE map of the codes.
+
+    Parameters
+    ----------
+    color : str, default="rate"
+        "rate", "top level", or a grouping such as "10 clusters".
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The chart.
+    """
     chart = _map(result)
     points = chart.points.assign(size=chart.dot_sizes)
     points["hover"] = [
@@ -160,7 +206,18 @@ def code_map(result: Measurements, color: str = "rate") -> go.Figure:
 
 
 def silhouettes(result: Measurements, by: str = "grouping") -> go.Figure:
-    """The silhouette of each ``"grouping"`` of the map, or of each group of the ``"top level"``."""
+    """Plot how well groups of codes stand apart.
+
+    Parameters
+    ----------
+    by : {"grouping", "top level"}, default="grouping"
+        A silhouette for each grouping of the map, or for each group of the top level.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The chart.
+    """
     chart = _map(result)
     values = chart.silhouettes if by == "grouping" else chart.top_level_silhouettes
     figure = _figure("Silhouette", "", 80 + 24 * len(values))
@@ -174,7 +231,20 @@ def silhouettes(result: Measurements, by: str = "grouping") -> go.Figure:
 
 
 def shap_dependence(result: Measurements, method: str = "", *, by_code: bool = False) -> go.Figure:
-    """SHAP value against encoded value, for each test row or as the means of each code."""
+    """Plot SHAP value against encoded value.
+
+    Parameters
+    ----------
+    method : str, default=""
+        A method with an encoded value; by default the one nearest to the verdict.
+    by_code : bool, default=False
+        Show the means of each code, and not each test row.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The chart.
+    """
     explained = _dependence(result, method)
     table = explained.by_code if by_code else explained.shap
     names = (
@@ -196,7 +266,18 @@ def shap_dependence(result: Measurements, method: str = "", *, by_code: bool = F
 
 
 def partial_dependence(result: Measurements, method: str = "") -> go.Figure:
-    """The mean prediction when all rows are given one encoded value."""
+    """Plot the mean prediction when all rows are given one encoded value.
+
+    Parameters
+    ----------
+    method : str, default=""
+        A method with an encoded value; by default the one nearest to the verdict.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The chart.
+    """
     curve = _dependence(result, method).partial
     return _figure("Encoded value", "Mean prediction", 340).add_scatter(
         x=curve["value"],

@@ -18,28 +18,44 @@ TABLES = ("metrics", "differences", "codes")
 
 
 class Evaluation(Measurements):
-    """The result of :func:`evaluate`. The ``plot_`` methods give the report's Plotly figures.
+    """The result of :func:`hiergraph.evaluate`.
+
+    ``print`` it for the verdict. The ``plot_`` methods give the report's charts as Plotly figures.
 
     Attributes
     ----------
     verdict : Verdict
-        On the first code column, which all charts are about.
+        The advice on the first code column, which all charts are about.
     verdicts : dict of Verdict
-        On each code column, beside the others.
+        The advice on each code column, beside the others.
+    metrics : DataFrame
+        One row per method, model, split and metric, with a 95% interval.
+    differences : DataFrame
+        Each other method's scores less the advised one's, with paired intervals.
+    codes : DataFrame
+        Each code column's verdict, and its gain on each split.
+    calibration : DataFrame
+        Predicted and actual means, by method and tenth of the predictions.
+    gain_by_count : DataFrame
+        Each method's gain in bands of the code's number of training rows.
     scores : Scores
-        For paired differences between any two methods.
+        Its ``difference(method, other, split)`` compares any two methods.
     tree : DataFrame
         Each node's parent, label, title, rows, raw mean, own weight and value, fitted on all rows.
     variances : DataFrame
         The variance of each level's effects, and its share.
     map : CodeMap or None
-        None without predictors.
+        The codes' graph vectors in two dimensions. None without predictors.
     dependence : dict of Dependence
         SHAP values and partial dependence, by method.
     notes : list of str
         Rows dropped, columns left out, codes that did not match.
     source : str
         The name of the data, shown in the report and the picture.
+
+    See Also
+    --------
+    hiergraph.evaluate : Runs the evaluation.
     """
 
     plot_comparison = plots.comparison
@@ -59,7 +75,13 @@ class Evaluation(Measurements):
         self.verdicts[self.problem.code] = self.verdict
 
     def compare_with(self, published: dict[str, Any]) -> None:
-        """Add a study's figures and findings: the ``[published]`` part of a config."""
+        """Set a study's figures and findings beside these, for :meth:`write`.
+
+        Parameters
+        ----------
+        published : dict
+            The ``[published]`` part of a config, as in ``configs/sba.toml``.
+        """
         silhouettes = self.map.silhouettes if self.map else pd.Series(dtype=float)
         self.published = beside_published(self.scores, silhouettes, published)
         rows, theirs = len(self.problem.y), published["rows"]
@@ -70,9 +92,15 @@ class Evaluation(Measurements):
         )
 
     def write(self, folder: str | PathLike[str]) -> None:
-        """Write ``report.html``, ``tsne.png``, the tables and, if compared, ``published.md``.
+        """Write the report, the map and the tables. All appear or none.
 
-        The tables are ``metrics.csv``, ``differences.csv`` and ``codes.csv``. All appear or none.
+        The files are ``report.html``, ``tsne.png``, ``metrics.csv``, ``differences.csv`` and
+        ``codes.csv``; after :meth:`compare_with`, also ``published.md``.
+
+        Parameters
+        ----------
+        folder : str or path-like
+            Where to write them. It is made if need be.
         """
         with staged_folder(folder) as scratch:
             for name in TABLES:

@@ -62,50 +62,76 @@ def evaluate(
 ) -> Evaluation:
     """Find out whether a code, and its hierarchy, help a model on seen, rare and unseen codes.
 
-    The codes are divided into five folds. Each is held out whole in turn; of the other rows,
-    80% train and 20% test. With a ``time``, later rows are the test instead. No test row's target
+    The codes are divided into five folds. Each is held out whole in turn; of the other rows, 80%
+    train and 20% test. With a ``time``, later rows are the test instead. No test row's target
     reaches an encoder, a model or any tuning, and copies of a row stay on one side.
+
+    Read more in the :doc:`user guide </docs/evaluation>`.
 
     Parameters
     ----------
-    table : pandas, Polars or Arrow frame
-        Rows without a target or a code are dropped and counted in ``notes``.
+    table : DataFrame
+        A pandas, Polars or Arrow frame. Rows without a target or a code are dropped, and counted in
+        the result's ``notes``.
     target : str
-    code : str, list or mapping
-        A column; or several, with their hierarchies as in :class:`BlendEncoder`. Each is then
+        The column to predict.
+    code : str, list of str or mapping
+        A code column; or several, with their hierarchies as in :class:`BlendEncoder`. Each is then
         judged beside the others, and the first is compared in full.
-    hierarchy : Hierarchy, optional
-        Of a single code. None is a flat code.
-    task : {"auto", "binary", "multiclass", "regression", "count"}
-    positive : label, optional
-        Of two classes, the one that rates and PR-AUC speak of; else the last in sort order.
-    weight, exposure : str, optional
-        Columns that weigh each row in every fit and score, and that a count is a total over.
-    time : str, optional
+    hierarchy : Hierarchy, default=None
+        That of a single code. None is a flat code.
+    task : {"auto", "binary", "multiclass", "regression", "count"}, default="auto"
+        The kind of target, as in :class:`BlendEncoder`.
+    positive : label, default=None
+        Of two classes, the one that rates and PR-AUC speak of. None is the last in sorted order.
+    weight : str, default=None
+        A column that weighs each row in every fit and score.
+    exposure : str, default=None
+        A column that the target is a total over.
+    time : str, default=None
         A column of dates, timestamps or numbers. Each of the last three tenths of the rows is
         predicted from all before it, and codes that those lack are the unseen ones.
-    predictors : list of str, optional
-        By default the other columns, less ids, free text, the code's ancestors and columns that
-        look like leaks of the target. ``notes`` lists them.
-    exclude : list of str
+    predictors : list of str, default=None
+        The other columns to use. None takes all but ids, free text, the code's ancestors and
+        columns that look like leaks of the target. ``notes`` lists those left out.
+    exclude : list of str, default=()
         Columns that are not to be predictors.
-    titles : mapping or Series, optional
+    titles : mapping or Series, default=None
         Titles by code, for the tree and the map.
-    study : bool
-        Add the encodings and the neural network of the published loan study, and use its split:
-        ten folds of codes, and 70/15/15 of the other rows for training, tuning and testing.
-    sizes : list of int, optional
-        The level sizes of the learned tree; by default those of the hierarchy, up to 1,000.
-    splits : int, optional
-        How many of the folds to run. By default all, but fewer in a study of over 44,000 rows.
-    random_state : int
-    progress : callable
-        Wraps the steps, given a description, as ``tqdm`` does.
+    study : bool, default=False
+        Add the encodings and the neural network of the published loan study [1]_, and use its
+        split: ten folds of codes, and 70/15/15 of the other rows for training, tuning and testing.
+    sizes : list of int, default=None
+        The level sizes of the learned tree. None takes those of the hierarchy, up to 1,000.
+    splits : int, default=None
+        How many of the folds to run. None runs all, but fewer in a study of over 44,000 rows.
+    random_state : int, default=0
+        Seeds the splits, the models and the resampling.
+    progress : callable, optional
+        Called as ``progress(steps, description)`` to wrap the steps, as ``tqdm`` does. By default
+        nothing is shown.
 
     Returns
     -------
     Evaluation
         ``print`` it for the verdict, or ``write`` it to a folder.
+
+    See Also
+    --------
+    hiergraph.evaluation.Evaluation : The result's tables and charts.
+
+    References
+    ----------
+    .. [1] V. Carey, "Exploring Hierarchical Blending in Target Encoding".
+
+    Examples
+    --------
+    >>> from hiergraph import Hierarchy, evaluate
+    >>> from hiergraph.datasets import simulate_loans
+    >>> loans = simulate_loans(600, 30, level_sd=[2, 0, 0, 0, 0]).loans
+    >>> result = evaluate(loans, "default", "NAICS", Hierarchy.naics(), predictors=[], splits=1)
+    >>> result.verdict.findings["seen"].outcome
+    'helps'
     """
     table = typed_table(eager(table, "evaluate"))
     codes, roles = _codes(code, hierarchy, table.columns), Roles(weight, exposure, time)

@@ -26,7 +26,18 @@ _SUBJECTS = {
 
 @dataclass(frozen=True)
 class Finding:
-    """What one method gains over another on one kind of code, in percent of the no-code loss."""
+    """What one method gains over another on one kind of code.
+
+    Attributes
+    ----------
+    split : {"seen", "rare", "unseen", "all"}
+        The test rows: those of a kind of code, or all later ones.
+    gain : Estimate
+        The ``value``, and the ``low`` and ``high`` ends of its 95% interval, in percent of the loss
+        of a model without the code.
+    outcome : {"helps", "harms", "no clear difference"}
+        Whether the interval lies above zero, below it, or across it.
+    """
 
     split: str
     gain: Estimate
@@ -51,12 +62,19 @@ class Verdict:
 
     Attributes
     ----------
+    column : str
+        The code column.
     decision : {"encode", "not enough evidence", "leave out"}
+        What to do with it.
     method : str
-        The simplest method that no other clearly beats; without enough evidence, the safest;
-        "no code" if the column is of no use.
+        The simplest method that no other clearly beats; without enough evidence, the safest; "no
+        code" if the column is of no use.
     python : str
-        A program that builds it.
+        A program that builds that method.
+    headline : str
+        The advice in a sentence or two.
+    explanation : str
+        Its grounds.
     findings : dict of Finding
         For "seen", "rare" and "unseen" codes, and "all" later rows: ``judged`` against the same
         model without the code.
@@ -67,7 +85,12 @@ class Verdict:
     beside : tuple of str
         The other code columns that every model had.
     ceiling : float
-        The most that the code could gain, in percent, at 99%; infinite if it has a clear effect.
+        The most that the code could gain, in percent, at 99% confidence; infinite if it has a clear
+        effect.
+
+    See Also
+    --------
+    hiergraph.evaluate : Its result holds a verdict on each code column.
     """
 
     column: str

@@ -39,23 +39,34 @@ _KINDS: dict[str, Any] = {}
 
 @dataclass(frozen=True, repr=False)
 class Hierarchy:
-    """The rule that gives every code its path of ancestors. Use one of the constructors.
+    """The rule that gives every code its path of ancestors.
 
+    Make one with :meth:`naics`, :meth:`icd9`, :meth:`icd10`, :meth:`hs` or a ``from_`` method.
     ``Hierarchy()`` itself is a flat code. Codes are compared as text without outer spaces, so
     ``111``, ``111.0`` and ``" 111"`` are one code. All blanks are one missing code, which sits
     directly under the root.
 
+    Read more in the :doc:`user guide </docs/hierarchies>`.
+
     Parameters
     ----------
-    width : int, optional
-        Every code made of digits has this many; shorter ones get their leading zeros back.
-    ignore : str
+    width : int, default=None
+        The number of digits of a whole code. Shorter ones get their leading zeros back.
+    ignore : str, default=""
         Characters that are cosmetic, such as the dot of ``"E11.9"``.
+
+    See Also
+    --------
+    KMeansPyramid : A hierarchy learned from the data.
+    CodeSet : Several codes a row.
 
     Examples
     --------
-    >>> Hierarchy.naics().paths([311111, "5415"]).fillna("").values.tolist()
-    [['31-33', '311', '3111', '31111', '311111'], ['54', '541', '5415', '', '']]
+    >>> from hiergraph import Hierarchy
+    >>> Hierarchy.naics().paths([311111, "5415"])
+      sector subsector industry group industry national industry
+    0  31-33       311           3111    31111            311111
+    1     54       541           5415      NaN               NaN
     """
 
     _: KW_ONLY
@@ -70,12 +81,30 @@ class Hierarchy:
 
     @staticmethod
     def naics() -> Hierarchy:
-        """NAICS of any vintage: sector, subsector, industry group, industry, national industry."""
+        """The North American Industry Classification System, of any vintage.
+
+        The joined sectors 31-33, 44-45 and 48-49 are one node each.
+
+        Returns
+        -------
+        Hierarchy
+            Sector, subsector, industry group, industry and national industry.
+
+        Examples
+        --------
+        >>> Hierarchy.naics().paths([445110]).values.tolist()
+        [['44-45', '445', '4451', '44511', '445110']]
+        """
         return _KINDS["naics"]()
 
     @staticmethod
     def icd9() -> Hierarchy:
-        """ICD-9 diagnoses, with E and V codes: chapter, section, category and two more digits.
+        """ICD-9 diagnoses, with E and V codes, with or without the dot.
+
+        Returns
+        -------
+        Hierarchy
+            Chapter, section, category and two more digits.
 
         Examples
         --------
@@ -86,19 +115,61 @@ class Hierarchy:
 
     @staticmethod
     def icd10() -> Hierarchy:
-        """ICD-10 and its national editions: chapter, section, category, each further character."""
+        """ICD-10 and its national editions, with or without the dot.
+
+        Returns
+        -------
+        Hierarchy
+            Chapter, section, category and each further character.
+
+        Examples
+        --------
+        >>> Hierarchy.icd10().paths(["E11.9"]).values.tolist()
+        [['E00-E90', 'E08-E14', 'E11', 'E119']]
+        """
         return _KINDS["icd10"]()
 
     @staticmethod
     def hs() -> Hierarchy:
-        """The Harmonized System: section, chapter, heading, subheading, and national lines."""
+        """The Harmonized System of tariff codes.
+
+        Returns
+        -------
+        Hierarchy
+            Section, chapter, heading, subheading and national lines.
+
+        Examples
+        --------
+        >>> Hierarchy.hs().paths(["8471.30"]).values.tolist()
+        [['XVI', '84', '8471', '847130']]
+        """
         return _KINDS["hs"]()
 
     @staticmethod
     def from_prefixes(
         lengths: Sequence[int], *, width: int | None = None, ignore: str = ""
     ) -> Hierarchy:
-        """Ancestors are the code's first ``lengths`` characters; the whole code is the leaf."""
+        """Take a code's first characters as its ancestors.
+
+        Parameters
+        ----------
+        lengths : list of int
+            The length of each ancestor. The whole code is the leaf.
+        width : int, default=None
+            The number of digits of a whole code. Shorter ones get their leading zeros back.
+        ignore : str, default=""
+            Characters that are cosmetic, such as the dot of ``"E11.9"``.
+
+        Returns
+        -------
+        Hierarchy
+            A level for each length, and one for the code.
+
+        Examples
+        --------
+        >>> Hierarchy.from_prefixes([2, 4], width=6).paths([10121]).values.tolist()
+        [['01', '0101', '010121']]
+        """
         lengths = as_list(lengths)
         if not lengths or any(int(n) != n or n < 1 for n in lengths):
             raise ValueError(f"Prefix lengths are whole numbers from 1, as in [2, 4]: {lengths!r}.")
@@ -108,7 +179,25 @@ class Hierarchy:
 
     @staticmethod
     def from_delimiter(delimiter: str, *, ignore: str = "") -> Hierarchy:
-        """The code spells out its path, as ``"toys/lego/city"`` does. The delimiter is literal."""
+        """Read the path from a code that spells it out, as ``"toys/lego/city"`` does.
+
+        Parameters
+        ----------
+        delimiter : str
+            The text between the parts, taken literally. A blank part ends the path.
+        ignore : str, default=""
+            Characters that are cosmetic.
+
+        Returns
+        -------
+        Hierarchy
+            A level for each part.
+
+        Examples
+        --------
+        >>> Hierarchy.from_delimiter("/").paths(["toys/lego/city"]).values.tolist()
+        [['toys', 'lego', 'city']]
+        """
         if not isinstance(delimiter, str) or not delimiter or set(delimiter) & set(ignore):
             raise ValueError(
                 f"The delimiter is text that is not ignored, such as '/', not {delimiter!r}."
@@ -119,7 +208,29 @@ class Hierarchy:
     def from_columns(
         columns: Sequence[str], *, width: int | None = None, ignore: str = ""
     ) -> Hierarchy:
-        """Ancestors stand in other ``columns`` of each row, top first. Any may be blank."""
+        """Read a code's ancestors from other columns of its row.
+
+        Parameters
+        ----------
+        columns : list of str
+            The ancestors' columns, top first. Any cell may be blank. The rows to be encoded or
+            scored need these columns too.
+        width : int, default=None
+            The number of digits of a whole code. Shorter ones get their leading zeros back.
+        ignore : str, default=""
+            Characters that are cosmetic, such as the dot of ``"E11.9"``.
+
+        Returns
+        -------
+        Hierarchy
+            A level for each column, and one for the code.
+
+        Examples
+        --------
+        >>> products = pd.DataFrame({"dept": ["toys"], "sku": [17]})
+        >>> Hierarchy.from_columns(["dept"]).paths(products).values.tolist()
+        [['toys', '17']]
+        """
         names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
         if len(names) >= MAX_DEPTH:
             raise too_deep("These columns")
@@ -134,7 +245,40 @@ class Hierarchy:
         width: int | None = None,
         ignore: str = "",
     ) -> Hierarchy:
-        """One row per child and its parent. See the manual for codes that the table lacks."""
+        """Read the tree from a table with a row for each child and its parent.
+
+        A code that the table lacks goes under a listed one that it extends, as ``M45.0`` does
+        ``M45``, or else under the root.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The table.
+        child : str, default="child"
+            The column of children.
+        parent : str, default="parent"
+            The column of their parents.
+        width : int, default=None
+            The number of digits of a whole code. Shorter ones get their leading zeros back.
+        ignore : str, default=""
+            Characters that are cosmetic, such as the dot of ``"E11.9"``.
+
+        Returns
+        -------
+        Hierarchy
+            The listed tree. Its depth may be uneven.
+
+        Raises
+        ------
+        ValueError
+            If a code has two parents, or the table has a cycle.
+
+        Examples
+        --------
+        >>> edges = pd.DataFrame({"child": ["lego", "city"], "parent": ["toys", "lego"]})
+        >>> Hierarchy.from_table(edges).paths(["city"]).values.tolist()
+        [['toys', 'lego', 'city']]
+        """
         children, parents = table_edges(eager(frame, "from_table"), child, parent, width, ignore)
         hierarchy = _KINDS["table"](children, parents, True, width=width, ignore=ignore)
         hierarchy.known  # noqa: B018 - finds second parents and cycles now, not at fit
@@ -142,25 +286,44 @@ class Hierarchy:
 
     @staticmethod
     def from_networkx(graph: nx.DiGraph) -> Hierarchy:
-        """A directed graph with edges from parent to child, as ``to_networkx`` gives."""
+        """Read the tree from a directed graph.
+
+        Parameters
+        ----------
+        graph : networkx.DiGraph
+            Edges run from parent to child, as :meth:`to_networkx` gives them.
+
+        Returns
+        -------
+        Hierarchy
+            The same as from :meth:`from_table` on the edges.
+        """
         return Hierarchy.from_table(graph_edges(graph))
 
     def recoded(
         self, table: Any, old: str = "old", new: str = "new", *, revision: str | None = None
     ) -> Hierarchy:
-        """This hierarchy, in which a revised code starts from the rows of its predecessors.
+        """Link revised codes, so that a new one starts from the rows of its predecessors.
 
         Parameters
         ----------
         table : DataFrame
-            A concordance: a row for each old code and each code that takes over some of it.
-            Title rows, footnotes and their marks are passed over.
-        old, new : str
-            The columns of codes.
-        revision : str, optional
-            The column that tells the table's revisions apart; by default one named like
-            "vintage", "revision", "version", "edition" or "year". It shows which codes were
-            reused with a new meaning. The result lists those as ``reused``.
+            A concordance: a row for each old code and each code that takes over some of it. Title
+            rows, footnotes and their marks are passed over.
+        old : str, default="old"
+            The column of old codes.
+        new : str, default="new"
+            The column of their successors.
+        revision : str, default=None
+            The column that tells the table's revisions apart, which shows the codes that were
+            reused with a new meaning. None looks for one named like "vintage", "revision",
+            "version", "edition" or "year".
+
+        Returns
+        -------
+        Hierarchy
+            A new hierarchy that takes codes of all vintages. Its ``reused`` lists the codes that
+            changed their meaning.
 
         Examples
         --------
@@ -180,10 +343,19 @@ class Hierarchy:
         return [f"level {number}" for number in range(1, depth + 1)]
 
     def paths(self, codes: Any, column: str | None = None) -> pd.DataFrame:
-        """One row per code and one column per level, missing below the end of a path.
+        """Show the ancestors of some codes.
 
-        ``codes`` is a sequence of codes, or a frame with the code in ``column`` (by default the
-        one that holds no ancestors).
+        Parameters
+        ----------
+        codes : sequence or DataFrame
+            The codes, or a frame that holds them and any ancestor columns.
+        column : str, default=None
+            The frame's column of codes. None is the one that holds no ancestors.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per code and one column per level, missing below the end of a path.
         """
         read = self._read_any(codes, column)
         levels = [level.take(read.index) for level in read.paths]
@@ -192,7 +364,20 @@ class Hierarchy:
         return pa.table(levels, self.level_names(len(levels))).to_pandas()
 
     def to_networkx(self, codes: Any = None, column: str | None = None) -> nx.DiGraph:
-        """The tree above ``codes`` (see :meth:`paths`), with edges from parent to child."""
+        """Give the tree above some codes as a graph.
+
+        Parameters
+        ----------
+        codes : sequence or DataFrame, default=None
+            As in :meth:`paths`. A hierarchy from a table needs none, and then gives all of its own.
+        column : str, default=None
+            As in :meth:`paths`.
+
+        Returns
+        -------
+        networkx.DiGraph
+            Edges run from parent to child.
+        """
         if codes is not None:
             paths = self._read_any(codes, column).paths
         elif isinstance(self, _KINDS["table"]):

@@ -17,20 +17,41 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 @dataclass(frozen=True)
 class CodeSet:
-    """Several codes a row, from one vocabulary. A column of lists is one without this.
+    """Several codes a row, from one vocabulary.
+
+    It stands in ``codes`` where a hierarchy would. A column of lists needs no ``CodeSet``. Order
+    does not matter, blanks are dropped, and a code that a row has twice counts once.
+
+    Read more in the :doc:`user guide </docs/sets>`.
 
     Parameters
     ----------
-    hierarchy : Hierarchy, KMeansPyramid or None, default=None
-    columns : list of str, optional
-        The columns that hold the codes; by default the one that this stands under in ``codes``.
-    delimiter : str, optional
+    hierarchy : Hierarchy or KMeansPyramid, default=None
+        The tree of the codes. None is a flat code.
+    columns : list of str, default=()
+        The columns that hold the codes. If there are none, it is the column that the set stands
+        under in ``codes``.
+    delimiter : str, default=None
         What separates the codes in a cell of text.
+
+    See Also
+    --------
+    Hierarchy : The ancestors of each code.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from hiergraph import BlendEncoder, CodeSet
+    >>> songs = pd.DataFrame({"genres": ["pop", "rock", "pop,rock", ""] * 25})
+    >>> encoder = BlendEncoder({"genres": CodeSet(delimiter=",")}).fit(songs, [3, 5, 7, 1] * 25)
+    >>> encoder.transform(pd.DataFrame({"genres": ["rock,pop", "pop"]})).round()
+       genres
+    0     7.0
+    1     3.0
+
+    Codes may also stand in several columns.
+
     >>> codes = {"diagnoses": CodeSet(columns=["diag_1", "diag_2", "diag_3"])}
-    >>> codes = {"genres": CodeSet(delimiter=",")}
     """
 
     hierarchy: Any = None

@@ -293,9 +293,28 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV file, a Parquet file, a workbook or a folder of them into memory.
 
-    A column becomes numeric when every cell is a number (``"$60,000.00 "`` and ``1.234,5`` are)
-    or a mark such as ``NA``. The columns named in ``text`` stay text, so that codes keep their
-    zeros. See :class:`TableFile` for the other arguments.
+    A column becomes numeric when every cell is a number (``"$60,000.00 "`` and ``1.234,5`` are) or
+    a mark such as ``NA``. Read more in the :doc:`user guide </docs/files>`.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A ``.parquet`` or ``.xlsx`` file, delimited text under any other name, or a folder.
+    text : iterable of str, default=()
+        Columns that stay text, so that codes keep their zeros.
+    decimal : {".", ","}, default=None
+        The decimal mark. Needed only where the file leaves it open, as with ``1.234`` alone.
+    encoding : str, default="utf-8"
+        The encoding of delimited text, as Python names it.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table.
+
+    See Also
+    --------
+    TableFile : Reads lazily, for files larger than memory.
     """
     text = list(text)
     return TableFile(path, decimal=decimal, encoding=encoding, having=text).read(text)

@@ -9,10 +9,18 @@ from hiergraph.io.reading import TableFile
 
 
 def read_titles(path: str | PathLike[str]) -> pd.Series:
-    """Titles indexed by code, from a file such as the Census Bureau's NAICS workbook.
+    """Read the titles of codes, from a file such as the Census Bureau's NAICS workbook.
 
-    The file has two columns, code then title, or else one column with "code" in its name and one
-    with "title", "description", "label" or "name". Of a repeated code, the last title is kept.
+    Parameters
+    ----------
+    path : str or path-like
+        A table of two columns, code then title; or one with a column that has "code" in its name
+        and one that has "title", "description", "label" or "name".
+
+    Returns
+    -------
+    pandas.Series
+        Titles indexed by code. Of a repeated code, the last title is kept.
     """
     file = TableFile(path)
     code, title = file.columns if len(file.columns) == 2 else _find_columns(file)

@@ -17,10 +17,16 @@ _SHEET_ROWS = 1_048_575
 def write_table(table: pd.DataFrame | Relation, path: str | PathLike[str]) -> None:
     """Write a frame, without its index, or stream a DuckDB relation to a file.
 
-    The name's ending picks the format: ``.csv``, ``.tsv``, ``.parquet`` or ``.xlsx``. Text is
-    written as it is; in a workbook it is marked as text, so ``=1+1`` is no formula and ``007``
-    keeps its zeros. Delimited text has no such mark, so a frame with a formula in it gives a
-    warning. A failure leaves an earlier file as it was.
+    Text is written as it is; in a workbook it is marked as text, so ``=1+1`` is no formula and
+    ``007`` keeps its zeros. Delimited text has no such mark, so a frame with a formula in it gives
+    a warning. A failure leaves an earlier file as it was.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame or DuckDB relation
+        The rows.
+    path : str or path-like
+        Its ending picks the format: ``.csv``, ``.tsv``, ``.parquet`` or ``.xlsx``.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in TABLES:

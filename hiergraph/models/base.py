@@ -44,14 +44,41 @@ class BlendModel(BaseEstimator):
     random_state: Any
 
     def explain(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Any:
-        """Each row's margin, on the link scale, as a frame of parts that add up to it.
+        """Split each row's prediction into parts that add up to it, on the link scale.
 
-        The columns are ``(baseline)``, ``(predictors)``, each level of each code, its graph, each
-        interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``, which includes
-        log(exposure); those that the model lacks are absent. A level below the deepest that
-        training knew is 0. With several classes, each column comes once for each, as
-        ``{column}_{class}``, and a class's add up to its margin in the softmax. A lazy frame
-        comes back with these columns after its own.
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The rows to score. Columns are matched by name.
+        exposure : array-like of shape (n_rows,), float or str, default=None
+            Each row's exposure, if the model was fitted with one. A column that :meth:`fit` was
+            given by name is read again. With no exposure, the result is per unit of it.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            Each row's offset, on the link scale, if the model was fitted with one. A column that
+            :meth:`fit` was given by name is read again.
+
+        Returns
+        -------
+        DataFrame or lazy frame
+            The columns are ``(baseline)``, ``(predictors)``, each level of each code, its graph,
+            each interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``, which includes
+            log(exposure); those that the model lacks are absent. A level below the deepest that
+            training knew is 0.
+
+            With more than two classes, each column comes once for each, as ``{column}_{class}``,
+            and a class's add up to its input to the softmax. A lazy frame comes back with these
+            columns after its own.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from hiergraph import BlendRegressor
+        >>> sales = pd.DataFrame({"shop": ["a", "b"] * 50, "units": [9, 19, 11, 21] * 25})
+        >>> model = BlendRegressor(["shop"], base="linear").fit(sales, "units")
+        >>> model.explain(sales[:2])[["(baseline)", "shop: effect"]].round(1)
+           (baseline)  shop: effect
+        0        15.0          -5.0
+        1        15.0           5.0
         """
         parts = partial(self._parts, exposure=exposure, offset=offset)
         if is_lazy(X):
@@ -59,13 +86,25 @@ class BlendModel(BaseEstimator):
         return with_floats(eager(X, "explain"), columns := parts(X), list(columns))
 
     def table(self, code: str | None = None) -> pd.DataFrame:
-        """One row per node of a code column, parents before their children.
+        """Show the fitted effect of each node of a code column.
 
-        ``count``, ``exposure``, ``actual`` and ``expected`` are sums over the training rows at and
-        below the node; ``expected`` is what the first stage gives them without this code's effects.
-        ``credibility`` is the weight of those rows against the node's parent. ``effect`` is on the
-        link scale and includes the ancestors'; ``lower`` and ``upper`` are its 95% interval. With
-        several classes there is one such row per ``class``.
+        Parameters
+        ----------
+        code : str, default=None
+            The code column. It may be left out if there is only one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per node, and per ``class`` of a multiclass target, with parents before their
+            children.
+
+            - ``count``, ``exposure``, ``actual``: sums over the training rows at and below the
+              node.
+            - ``expected``: what the first stage gives those rows without this code's effects.
+            - ``credibility``: the weight of those rows against the node's parent.
+            - ``effect``: on the link scale, with the ancestors' effects included.
+            - ``lower``, ``upper``: the effect's 95% interval.
         """
         fitted = self._fitted()
         if not fitted.codes:
@@ -86,7 +125,27 @@ class BlendModel(BaseEstimator):
     ) -> Drift:
         """Compare new rows with those of training: their codes and, given ``y``, their outcomes.
 
-        ``y`` may be blank where no outcome has come in. What is expected is the prediction.
+        What is expected of a row is the model's prediction.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The new rows.
+        y : array-like of shape (n_rows,) or str, default=None
+            Their outcomes. It may be blank where none has come in.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            As in :meth:`fit`.
+        exposure : array-like of shape (n_rows,), float or str, default=None
+            Each row's exposure, if the model was fitted with one. A column that :meth:`fit` was
+            given by name is read again. With no exposure, the result is per unit of it.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            Each row's offset, on the link scale, if the model was fitted with one. A column that
+            :meth:`fit` was given by name is read again.
+
+        Returns
+        -------
+        Drift
+            The share of new codes, each level's stability, and the nodes that moved.
         """
         fitted, task, expected = self._fitted(), TASKS[self.task_], None
         if not fitted.codes:
@@ -102,14 +161,32 @@ class BlendModel(BaseEstimator):
         return Drift.of([Compared.of_code(c, frame, expected) for c in fitted.codes], rows, task)
 
     def observe(self, X: Any) -> Self:
-        """Let unlabelled rows describe their codes to the embedder or the pyramid.
+        """Describe new codes to the embedder or the pyramid, from rows without a target.
 
         Only codes without labelled rows change, and what was last observed for them is replaced.
+
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The codes and the predictors.
+
+        Returns
+        -------
+        self : object
+            This model, updated.
         """
         return self._adopt(self._fitted().observed(self._frame(X)))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model, atomically and with no pickle, for :func:`hiergraph.load`."""
+        """Write the fitted model to a file, for :func:`hiergraph.load`.
+
+        The write is atomic, and the file holds no pickle.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        """
         fitted, params = self._fitted(), self.get_params(deep=False)
         del params["codes"], params["embedder"]
         params["predictors"] = None if self.predictors is None else self.predictors_

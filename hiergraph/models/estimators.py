@@ -22,30 +22,38 @@ from hiergraph.models.fitted import FittedModel
 
 
 class BlendClassifier(ClassifierMixin, BlendModel):
-    """Boosted trees and the effects of every code, down its hierarchy, fitted together.
+    """Boosted trees with a random effect for every level of every code, for classes.
 
-    A rare code leans on its ancestors, and a new one gets the effects of those that training knew.
-    No setting needs tuning: the variances, the number of trees and the interactions are learned on
-    held-out rows. A prediction never depends on the other rows of its batch.
+    The trees and the effects are fitted together. A rare code leans on its ancestors, and a new one
+    gets the effects of those that training knew. No setting needs tuning: the variances are
+    estimated, and the number of trees and the interactions are chosen on held-out rows. A
+    prediction never depends on the other rows of its batch. See [1]_ for a comparison of boosting
+    with and without random effects.
+
+    Read more in the :doc:`user guide </docs/models>`.
 
     Parameters
     ----------
-    codes : mapping or list
+    codes : mapping or list, default=()
         From each code column (a name, or a position) to its :class:`Hierarchy`, a
-        :class:`KMeansPyramid`, or None for a flat code.
+        :class:`KMeansPyramid`, a :class:`CodeSet`, or None for a flat code. A list names flat
+        codes.
     task : {"auto", "binary", "multiclass"}, default="auto"
         "auto" goes by the number of classes, and refuses labels that differ only in case or spaces.
     base : {"trees", "linear"}, default="trees"
-        "linear" is a generalised linear mixed model, with no interactions and no second stage.
-    predictors : list of columns, optional
-        By default the frame's other columns, less ids, free text and constants.
-    embedder : GraphEmbedder, optional
-        Its vectors inform rare codes, and new ones once :meth:`observe` has seen their rows.
-    time : str, optional
+        The model of the predictors. "linear" gives a generalised linear mixed model, with no
+        interactions and no second stage of trees.
+    predictors : list of str or int, default=None
+        The other columns to use. None takes all but ids, free text and constants.
+    embedder : GraphEmbedder, default=None
+        Learns a vector for each code from its rows' predictors. The vectors inform rare codes, and
+        new ones once :meth:`observe` has seen their rows.
+    time : str, default=None
         A column of dates, timestamps or numbers such as years. Later rows then stop the boosting,
         effects may move, and every prediction is as of the latest training time.
-    positive : label, optional
-        Of two classes, the one that :meth:`explain` and :meth:`table` speak of; else the last.
+    positive : label, default=None
+        Of two classes, the one that :meth:`explain` and :meth:`table` speak of. None is the last in
+        sorted order.
     progress : bool, default=True
         Show a bar, in a terminal or a notebook, once a fit has taken three seconds.
     random_state : int or None, default=0
@@ -53,22 +61,46 @@ class BlendClassifier(ClassifierMixin, BlendModel):
 
     Attributes
     ----------
-    classes_ : ndarray
-        Sorted, as the columns of :meth:`predict_proba` are.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, in the order of the columns of :meth:`predict_proba`.
     positive_ : label or None
+        The positive class; None for a multiclass task.
     task_ : str
-    predictors_, interactions_ : list of str
+        The task that was fitted, with "auto" settled.
+    predictors_ : list of str
+        The other columns that were used.
+    interactions_ : list of str
+        The interactions that were chosen, such as ``"NAICS: sector × year"``.
     variances_ : DataFrame
-        Each level's variance, on the link scale.
+        The variance of each level's effects, on the link scale.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if ``X`` had names.
+
+    See Also
+    --------
+    BlendRegressor : The same model for amounts and counts.
+    BlendEncoder : Encodes the codes for a model of your own.
+
+    References
+    ----------
+    .. [1] F. Sigrist, "A Comparison of Machine Learning Methods for Data with High-Cardinality
+       Categorical Variables", 2023, arXiv:2307.02071.
 
     Examples
     --------
-    >>> from hiergraph import Hierarchy
-    >>> from hiergraph.datasets import simulate_loans
-    >>> loans = simulate_loans(2000, 100)
-    >>> model = BlendClassifier({"NAICS": Hierarchy.naics()}).fit(loans.X, loans.y)
-    >>> model.predict_proba(loans.X[:3]).shape
-    (3, 2)
+    >>> import pandas as pd
+    >>> from hiergraph import BlendClassifier, Hierarchy
+    >>> loans = pd.DataFrame({"NAICS": [541511, 541512, 722511, 722513] * 50})
+    >>> defaulted = [0, 0, 1, 1] * 40 + [1, 1, 0, 0] * 10
+    >>> model = BlendClassifier({"NAICS": Hierarchy.naics()}).fit(loans, defaulted)
+
+    Training saw neither of these codes, but it saw their siblings.
+
+    >>> model.predict_proba(pd.DataFrame({"NAICS": [541519, 722515]})).round(1)
+    array([[0.8, 0.2],
+           [0.2, 0.8]])
     """
 
     def __init__(
@@ -97,16 +129,29 @@ class BlendClassifier(ClassifierMixin, BlendModel):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
-        """Learn from a pandas, Polars or Arrow frame, an array, or a lazy frame of any size.
-
-        Of a large lazy frame, a sample gives the trees and the interactions, and all rows give the
-        codes' effects.
+        """Fit the trees and the codes' effects.
 
         Parameters
         ----------
-        y, sample_weight, offset, groups : array-like of shape (n_rows,), or a column's name
-            The offset is in log-odds, for two classes. Rows of one group, such as a customer, are
-            held out together, so that the model is fitted for new groups.
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The codes and the predictors, which may be numbers, text, dates or blank. Of a large
+            lazy frame, a sample gives the trees and the interactions, and all rows give the codes'
+            effects.
+        y : array-like of shape (n_rows,) or str
+            The target, or the name of its column in ``X``.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice. Weights that are plainly amounts or shares
+            are scaled to a mean of 1.
+        offset : array-like of shape (n_rows,) or str, default=None
+            A known part of each row's log-odds, for two classes.
+        groups : array-like of shape (n_rows,) or str, default=None
+            Rows of one group, such as a customer, are held out together, so that the model is
+            fitted for new groups.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         check_choice(self.task, "task", ("auto", *CLASSIFICATION))
         given = {"y": _flat(y), "sample_weight": sample_weight, "offset": offset}
@@ -132,9 +177,21 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         )
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
-        """Shape (n_rows, n_classes). An offset that training read from a column is read again.
+        """Predict the probability of each class.
 
-        A lazy frame comes back with a column ``probability_{class}`` for each class.
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The rows to score. Columns are matched by name.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            Each row's offset in log-odds, if the model was fitted with one. A column that
+            :meth:`fit` was given by name is read again.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. A lazy frame comes back with a column
+            ``probability_{class}`` for each class.
         """
         if is_lazy(X):
             names = [f"probability_{label}" for label in self.classes_]
@@ -146,7 +203,21 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         return chances.T
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The likeliest class of each row. A lazy frame comes back with it as ``prediction``."""
+        """Predict the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The rows to score. Columns are matched by name.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            Each row's offset in log-odds, if the model was fitted with one. A column that
+            :meth:`fit` was given by name is read again.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The labels. A lazy frame comes back with them as ``prediction``.
+        """
         if is_lazy(X):
             return self._with_columns(X, self.predict, ["prediction"], offset=offset)
         likeliest = self.predict_proba(X, offset=offset).argmax(axis=1)
@@ -175,7 +246,22 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         return "multiclass"
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose class is predicted."""
+        """Give the accuracy of :meth:`predict`.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The test rows.
+        y : array-like of shape (n_rows,)
+            Their true labels.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Their weights.
+
+        Returns
+        -------
+        float
+            The share of rows whose class is predicted.
+        """
         if np.asarray(y).dtype.kind in "OS":
             y = decoded(np.asarray(y, object))
         return super().score(X, y, sample_weight)
@@ -187,26 +273,68 @@ class BlendClassifier(ClassifierMixin, BlendModel):
 
 
 class BlendRegressor(RegressorMixin, BlendModel):
-    """Boosted trees and the effects of every code, fitted together, for a target of numbers.
+    """Boosted trees with a random effect for every level of every code, for numbers.
+
+    This is :class:`BlendClassifier` for amounts and counts. It also takes an exposure, and gives
+    prediction intervals. See [1]_ for a comparison of boosting with and without random effects.
+
+    Read more in the :doc:`user guide </docs/models>`.
 
     Parameters
     ----------
-    codes, base, predictors, embedder, time, progress, random_state
-        As in :class:`BlendClassifier`.
+    codes : mapping or list, default=()
+        From each code column (a name, or a position) to its :class:`Hierarchy`, a
+        :class:`KMeansPyramid`, a :class:`CodeSet`, or None for a flat code. A list names flat
+        codes.
     task : {"auto", "regression", "count", "gamma", "tweedie"}, default="auto"
-        Squared error; or, with a log link, a variance in proportion to the mean, to its square, or
-        to its power 1.5. "auto" is count with an exposure, and else regression.
+        "regression" is squared error. The others have a log link, and a variance in proportion to
+        the mean ("count"), to its square ("gamma") or to its power 1.5 ("tweedie"). "auto" is count
+        with an exposure, and else regression.
+    base : {"trees", "linear"}, default="trees"
+        The model of the predictors. "linear" gives a generalised linear mixed model, with no
+        interactions and no second stage of trees.
+    predictors : list of str or int, default=None
+        The other columns to use. None takes all but ids, free text and constants.
+    embedder : GraphEmbedder, default=None
+        Learns a vector for each code from its rows' predictors. The vectors inform rare codes, and
+        new ones once :meth:`observe` has seen their rows.
+    time : str, default=None
+        A column of dates, timestamps or numbers such as years. Later rows then stop the boosting,
+        effects may move, and every prediction is as of the latest training time.
+    progress : bool, default=True
+        Show a bar, in a terminal or a notebook, once a fit has taken three seconds.
+    random_state : int or None, default=0
+        Seeds the folds and the trees.
 
     Attributes
     ----------
     task_ : str
-    predictors_, interactions_ : list of str
+        The task that was fitted, with "auto" settled.
+    predictors_ : list of str
+        The other columns that were used.
+    interactions_ : list of str
+        The interactions that were chosen, such as ``"NAICS: sector × year"``.
     variances_ : DataFrame
-        Each level's variance on the link scale and, for a regression, the rows'.
+        The variance of each level's effects on the link scale and, for a regression, the rows'.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if ``X`` had names.
+
+    See Also
+    --------
+    BlendClassifier : The same model for classes.
+    BlendEncoder : Encodes the codes for a model of your own.
+
+    References
+    ----------
+    .. [1] F. Sigrist, "A Comparison of Machine Learning Methods for Data with High-Cardinality
+       Categorical Variables", 2023, arXiv:2307.02071.
 
     Examples
     --------
     >>> import pandas as pd
+    >>> from hiergraph import BlendRegressor
     >>> sales = pd.DataFrame({"shop": ["a", "b"] * 50, "units": [10.0, 20.0] * 50})
     >>> BlendRegressor(["shop"]).fit(sales, "units").predict(sales[:2]).round()
     array([10., 20.])
@@ -243,16 +371,32 @@ class BlendRegressor(RegressorMixin, BlendModel):
         offset: Any = None,
         groups: Any = None,
     ) -> Self:
-        """Learn from a pandas, Polars or Arrow frame, an array, or a lazy frame of any size.
-
-        Of a large lazy frame, a sample gives the trees and the interactions, and all rows give the
-        codes' effects.
+        """Fit the trees and the codes' effects.
 
         Parameters
         ----------
-        y, sample_weight, exposure, offset, groups : array-like, or a column's name
-            ``y`` is the total over the row's exposure, not a rate. The offset is on the link scale.
-            Rows of one group are held out together.
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The codes and the predictors, which may be numbers, text, dates or blank. Of a large
+            lazy frame, a sample gives the trees and the interactions, and all rows give the codes'
+            effects.
+        y : array-like of shape (n_rows,) or str
+            The target, or the name of its column in ``X``. With an exposure, it is the total over
+            that exposure, not a rate.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice. Weights that are plainly amounts or shares
+            are scaled to a mean of 1.
+        exposure : array-like of shape (n_rows,) or str, default=None
+            What ``y`` is a total over, such as years at risk.
+        offset : array-like of shape (n_rows,) or str, default=None
+            A known part of each row's prediction, on the link scale.
+        groups : array-like of shape (n_rows,) or str, default=None
+            Rows of one group, such as a customer, are held out together, so that the model is
+            fitted for new groups.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         check_choice(self.task, "task", ("auto", *(t for t in TASKS if t not in CLASSIFICATION)))
         given = {
@@ -268,11 +412,23 @@ class BlendRegressor(RegressorMixin, BlendModel):
         return self._fit(inputs, given, groups)
 
     def predict(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Floats:
-        """Each row's mean.
+        """Predict each row's mean.
 
-        ``exposure`` and ``offset`` are arrays, numbers or columns' names. Those that training read
-        from columns are read again; without any exposure, the mean is per unit of it. A lazy frame
-        comes back with the mean as ``prediction``.
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The rows to score. Columns are matched by name.
+        exposure : array-like of shape (n_rows,), float or str, default=None
+            Each row's exposure, if the model was fitted with one. A column that :meth:`fit` was
+            given by name is read again. With no exposure, the result is per unit of it.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            Each row's offset, on the link scale, if the model was fitted with one. A column that
+            :meth:`fit` was given by name is read again.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The means. A lazy frame comes back with them as ``prediction``.
         """
         if is_lazy(X):
             given = {"exposure": exposure, "offset": offset}
@@ -282,7 +438,26 @@ class BlendRegressor(RegressorMixin, BlendModel):
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, offset: Any = None
     ) -> float:
-        """R² of :meth:`predict`, for totals over each row's exposure."""
+        """Give the R² of :meth:`predict`.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The test rows.
+        y : array-like of shape (n_rows,)
+            Their targets, as totals over any exposure.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Their weights.
+        exposure : array-like of shape (n_rows,), float or str, default=None
+            As in :meth:`predict`. It is required if :meth:`fit` had its exposure as an array.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        float
+            The coefficient of determination.
+        """
         if exposure is None and self._fitted().given.get("exposure", "") is None:
             raise ValueError(
                 "y is a total over each row's exposure. Pass that as exposure=; or, in "
@@ -294,10 +469,29 @@ class BlendRegressor(RegressorMixin, BlendModel):
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, exposure: Any = None, offset: Any = None
     ) -> Floats:
-        """Shape (n_rows, 2): bounds that hold a row's target with this chance.
+        """Predict bounds that hold each row's target with a given probability.
 
-        They come from the training rows' held-out errors, and are wider for rare and new codes.
-        A lazy frame comes back with them as ``lower`` and ``upper``.
+        They come from the quantiles of the training rows' held-out errors, and are wider for rare
+        and new codes.
+
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The rows to score. Columns are matched by name.
+        coverage : float, default=0.9
+            The probability, strictly between 0 and 1.
+        exposure : array-like of shape (n_rows,), float or str, default=None
+            Each row's exposure, if the model was fitted with one. A column that :meth:`fit` was
+            given by name is read again. With no exposure, the result is per unit of it.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            Each row's offset, on the link scale, if the model was fitted with one. A column that
+            :meth:`fit` was given by name is read again.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and upper bounds. A lazy frame comes back with them as ``lower`` and
+            ``upper``.
         """
         if is_lazy(X):
             given = {"coverage": coverage, "exposure": exposure, "offset": offset}

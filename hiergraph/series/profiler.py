@@ -32,45 +32,63 @@ from hiergraph.series.times import earlier_than, read_times
 class SeriesProfiler(TransformerMixin, BaseEstimator):
     """Describe each series by 48 statistics of level, trend, seasonality and intermittency.
 
-    A profile from ``transform`` summarises all history before ``cutoff``. Joined to rows of that
-    same history it would leak their targets: give training rows their profile with ``as_of``.
+    A profile from :meth:`transform` summarises all history before ``cutoff``. Joined to rows of
+    that same history it would leak their targets: give training rows their profile with
+    :meth:`as_of`.
+
+    Read more in the :doc:`user guide </docs/series>`.
 
     Parameters
     ----------
-    freq : str or int, optional
-        The step between rows, which sets lags and periods. By default it is inferred at ``fit``.
-    cutoff : timestamp or int, optional
+    freq : str or int, default=None
+        The step between rows, which sets lags and periods. None infers it at :meth:`fit`.
+    cutoff : timestamp or int, default=None
         Rows at or after it are ignored.
-    window : int, optional
-        Use only each series' latest ``window`` steps.
-    hierarchy : Hierarchy or KMeansPyramid, optional
+    window : int, default=None
+        Use only each series' latest ``window`` steps. None uses all.
+    hierarchy : Hierarchy or KMeansPyramid, default=None
         The tree of ``code``. With it, short and new series borrow from their category.
-    code : str, optional
-        The column of the panel or of ``static`` that ``hierarchy`` reads; by default the id.
-    min_history : int, optional
-        Steps of history from which a series borrows only what it leaves undefined; by default
-        the fifth lag, which is a quarter of daily or weekly data.
-    season_length : float, optional
-        Steps in the main season; by default a day, a week or a year, the shortest that fits.
+    code : str, default=None
+        The column of the panel or of ``static`` that ``hierarchy`` reads. None is the id.
+    min_history : int, default=None
+        Steps of history from which a series borrows only what it leaves undefined. None is the
+        fifth lag, which is a quarter of daily or weekly data.
+    season_length : float, default=None
+        Steps in the main season. None is a day, a week or a year, the shortest that fits.
     undefined : float, default=0.0
-        The value of a statistic that a history does not define and can't borrow, such as the
-        spread of one value. The column ``n_undefined`` flags such rows.
-    fill : {"zero", "previous"}, optional
-        What a skipped period or a blank target inside a series becomes. By default it is an error.
-    merge : {"sum", "mean"}, optional
-        How rows with the same id and time combine. By default they are an error.
-    id_col, time_col, target_col : str, default="unique_id", "ds", "y"
+        The value of a statistic that a history does not define and can't borrow, such as the spread
+        of one value. The column ``n_undefined`` flags such rows.
+    fill : {"zero", "previous"}, default=None
+        What a skipped period or a blank target inside a series becomes. None makes it an error.
+    merge : {"sum", "mean"}, default=None
+        How rows with the same id and time combine. None makes them an error.
+    id_col : str, default="unique_id"
+        The column that names each series.
+    time_col : str, default="ds"
+        The column of times.
+    target_col : str, default="y"
+        The column of values.
 
     Attributes
     ----------
     freq_ : str
+        The step between rows.
     seasons_ : Seasons
         The lags and periods in use, in steps.
     features_ : list of str
         The names of the 48 statistics.
+    min_history_ : int
+        ``min_history``, or its default for this frequency.
+
+    See Also
+    --------
+    CalendarEncoder : Features of the dates themselves.
+    Forecaster : Forecasts the panel.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from hiergraph import SeriesProfiler
     >>> days = pd.date_range("2024-01-01", periods=28)
     >>> sales = pd.DataFrame({"unique_id": "tea", "ds": days, "y": [0, 0, 0, 0, 0, 7, 7] * 4})
     >>> profile = SeriesProfiler().fit_transform(sales)
@@ -111,7 +129,23 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         self.target_col = target_col
 
     def fit(self, X: Any, y: Any = None, *, static: Any = None) -> Self:
-        """Settle the frequency and, given a hierarchy, learn each category's profile."""
+        """Settle the frequency and, given a hierarchy, learn each category's profile.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The panel, in long format: a row for each series and time.
+        y : None
+            Ignored: the values are in ``X``.
+        static : DataFrame, default=None
+            One row per id with the hierarchy's columns, unless ``X`` holds them. An id that only
+            ``static`` lists is a new series, and gets its category's profile.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         if self.hierarchy is None:
             self._settle(self._read(X, self.freq, static)[1])
         else:
@@ -119,17 +153,46 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, static: Any = None) -> Any:
-        """Fit, and return the profiles that ``transform`` would."""
+        """Fit, and return the profiles that :meth:`transform` would.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The panel, in long format: a row for each series and time.
+        y : None
+            Ignored: the values are in ``X``.
+        static : DataFrame, default=None
+            One row per id with the hierarchy's columns, unless ``X`` holds them. An id that only
+            ``static`` lists is a new series, and gets its category's profile.
+
+        Returns
+        -------
+        DataFrame
+            One row per series, sorted by id: the id and the 48 statistics.
+        """
         table, panel = self._read(X, self.freq, static)
         self._settle(panel)
         return self._profile(table, panel, static, learn=True)
 
     def transform(self, X: Any, *, static: Any = None) -> Any:
-        """One row per series, sorted by id, in the caller's kind of frame.
+        """Describe each series by its whole history before ``cutoff``.
 
-        ``static`` has one row per id with the hierarchy's columns, unless ``X`` holds them. An id
-        that only ``static`` lists is a new series, and gets its category's profile. Categories
-        lend what they learned at ``fit``; an unseen one falls back on its nearest known ancestor.
+        Categories lend what they learned at :meth:`fit`; an unseen one falls back on its nearest
+        known ancestor.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The panel, in long format: a row for each series and time.
+        static : DataFrame, default=None
+            One row per id with the hierarchy's columns, unless ``X`` holds them. An id that only
+            ``static`` lists is a new series, and gets its category's profile.
+
+        Returns
+        -------
+        DataFrame
+            Of the same kind as ``X``. One row per series, sorted by id: the id and the 48
+            statistics.
         """
         check_is_fitted(self)
         return self._profile(*self._read(X, self.freq_, static), static, learn=False)
@@ -145,21 +208,30 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame
-            The panel.
-        rows : DataFrame, optional
-            Ids and times to profile, future ones too; by default ``X`` itself.
+            The panel, in long format: a row for each series and time.
+        rows : DataFrame, default=None
+            Ids and times to profile, future ones too. None is ``X`` itself.
         horizon : int, default=1
             A row at step ``t`` sees history up to and including step ``t − horizon``.
         every : int, default=1
-            Refresh profiles only every so many steps, counted from the panel's first. The cost
-            is that of one ``transform`` per refresh.
-        static : DataFrame, optional
-            As in ``transform``.
+            Refresh profiles only every so many steps, counted from the panel's first. The cost is
+            that of one :meth:`transform` per refresh.
+        static : DataFrame, default=None
+            One row per id with the hierarchy's columns, unless ``X`` holds them. An id that only
+            ``static`` lists is a new series, and gets its category's profile.
 
         Returns
         -------
         DataFrame
             ``rows`` in their order, with the 48 statistics added.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from hiergraph import SeriesProfiler
+        >>> sales = pd.DataFrame({"unique_id": "tea", "ds": [1, 2, 3, 4], "y": [2, 4, 6, 8]})
+        >>> SeriesProfiler().fit(sales).as_of(sales)["mean"].tolist()
+        [0.0, 2.0, 3.0, 4.0]
         """
         check_is_fitted(self)
         check_scalar(horizon, "horizon", Integral, min_val=1)
@@ -180,10 +252,20 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         return self._attach(rows, np.take(profiles.T, pair, axis=1))
 
     def vectors(self, profiles: Any) -> pd.DataFrame:
-        """Profiles as vectors indexed by id, for ``KMeansPyramid(sizes, embedder=vectors)``.
+        """Turn profiles into vectors for ``KMeansPyramid(sizes, embedder=vectors)``.
 
         Each statistic becomes its rank among the series, from 0 to 1, so that none dominates. Of
         those in the target's unit only the mean is kept, or size would outvote behaviour.
+
+        Parameters
+        ----------
+        profiles : DataFrame
+            What :meth:`transform` returned.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per series, indexed by id.
         """
         check_is_fitted(self)
         table = read_frame(profiles, [self.id_col, *self.features_], "The profile table")
@@ -193,7 +275,18 @@ class SeriesProfiler(TransformerMixin, BaseEstimator):
         return ranks.fillna(0.5)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The columns that ``transform`` returns."""
+        """Name the columns that :meth:`transform` returns.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            The id column and the 48 statistics.
+        """
         check_is_fitted(self)
         return np.array([self.id_col, *self.features_], dtype=object)
 
