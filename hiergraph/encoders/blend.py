@@ -111,7 +111,7 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         The fitted pyramid of each code column that has one.
     n_features_in_ : int
         The number of columns seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_columns,)
         Their names. Defined only if ``X`` had names.
 
     See Also

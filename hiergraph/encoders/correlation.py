@@ -72,7 +72,7 @@ class CorrelationEncoder(FrameTransformer, BaseEstimator):
         The correlation reached on the training rows, by column. New rows will give less.
     n_features_in_ : int
         The number of columns seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_columns,)
         Their names. Defined only if ``X`` had names.
 
     See Also

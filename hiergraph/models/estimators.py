@@ -75,7 +75,7 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         The variance of each level's effects, on the link scale.
     n_features_in_ : int
         The number of columns seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_columns,)
         Their names. Defined only if ``X`` had names.
 
     See Also
@@ -318,7 +318,7 @@ class BlendRegressor(RegressorMixin, BlendModel):
         The variance of each level's effects on the link scale and, for a regression, the rows'.
     n_features_in_ : int
         The number of columns seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_columns,)
         Their names. Defined only if ``X`` had names.
 
     See Also
