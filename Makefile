@@ -7,10 +7,15 @@ INSTALL := $(BIN)/$(PIP_INSTALL) --constraint constraints.txt --editable
 # Two test processes of one thread each are quicker than one process of many.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-all test-wheel
+.PHONY: demo docs test test-all test-wheel
 
 demo: $(VENV)/.base
 	$(BIN)/hiergraph demo
+
+# The manual and the API reference, as site/index.html. A warning or a broken link is an error.
+docs: $(VENV)/.docs
+	rm -rf site docs/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -19,7 +24,7 @@ test: $(VENV)/.test
 	$(PYTEST) -m "not slow and not service"
 
 # Slow tests, and those that need Java (for Spark), the servers of PostgreSQL and MariaDB, and Chromium.
-test-all: $(VENV)/.test $(VENV)/.services test-wheel
+test-all: $(VENV)/.test $(VENV)/.services docs test-wheel
 	$(PYTEST) -m "slow or service"
 
 # As a user would: a wheel, with no pins, in a fresh environment outside the checkout.
