@@ -134,10 +134,7 @@ class Tree:
         """The tree of both trees' paths, and where in it the nodes of each are."""
         if len(other) == 1:
             return self, np.arange(len(self)), np.zeros(1, np.int64)
-        both = [tree.paths() for tree in (self, other)]
-        depth = max(map(len, both))
-        padded = [[*p, *[pa.nulls(len(p[0]), TEXT)] * (depth - len(p))] for p in both]
-        tree, nodes = Tree.build([pa.concat_arrays(pair) for pair in zip(*padded, strict=True)])
+        tree, nodes = Tree.build(stacked(self.paths(), other.paths()))
         own, others = (np.concatenate([[0], part]) for part in np.split(nodes, [len(self) - 1]))
         return tree, own, others
 
@@ -162,13 +159,17 @@ class Tree:
 
     def describe(self, shown: Any, titles: Mapping[str, str]) -> pd.DataFrame:
         """The ``shown`` nodes, parents before their children, indexed by their numbers."""
-        order = sorted(
-            np.flatnonzero(shown), key=lambda n: self.keys[n].split(SEPARATOR) if n else []
+        nodes = self._in_order[np.asarray(shown, bool)[self._in_order]]
+        code = self.labels.take(nodes)
+        path = pc.if_else(nodes > 0, self._keys.take(nodes), EMPTY)
+        columns = {"node": nodes, "parent": self.parent[nodes], "level": self.depth[nodes]}
+        texts = {"code": code, "path": pc.replace_substring(path, SEPARATOR, " > ")}
+        if titles:
+            listed = pc.index_in(code, pa.array(titles, TEXT))
+            texts["title"] = pa.array(titles.values(), TEXT).take(listed).fill_null(EMPTY)
+        return pd.DataFrame(
+            columns | {name: pd.array(t, "str") for name, t in texts.items()}, nodes
         )
-        columns = {"node": np.arange(len(self)), "parent": self.parent, "level": self.depth}
-        paths = ["", *(key.replace(SEPARATOR, " > ") for key in self.keys[1:])]
-        table = pd.DataFrame({**columns, "code": strings(self.labels), "path": paths}).iloc[order]
-        return table.assign(title=table["code"].map(titles).fillna("")) if titles else table
 
     def to_networkx(self, attributes: dict[str, list[Any]] | None = None) -> nx.DiGraph:
         """Edges from parent to child. A node is named by its label, or by its path if shared."""
@@ -200,6 +201,13 @@ class Tree:
             if (key := key.rpartition(SEPARATOR)[0]) in self._nodes:
                 return self._nodes[key]
         return 0
+
+    @cached_property
+    def _in_order(self) -> Ints:
+        """Depth first, with siblings by their labels."""
+        rank = np.append(pc.rank(self.labels, tiebreaker="dense").to_numpy(), np.uint64(0))
+        lineage = rank[self.lineage(np.arange(len(self)))]
+        return np.lexsort(lineage[::-1]) if self.levels else np.zeros(1, np.int64)
 
     @cached_property
     def _keys(self) -> pa.Array:
@@ -240,11 +248,26 @@ def replaced(paths: Paths, changes: Mapping[int, Path]) -> Paths:
     """With other paths at some positions."""
     if not changes:
         return paths
-    size, new = len(paths[0]), from_tuples(list(changes.values()), len(paths))
-    source = np.arange(size)
+    source = np.arange(size := len(paths[0]))
     source[list(changes)] = size + np.arange(len(changes))
-    old = [*paths, *[pa.nulls(size, TEXT)] * (len(new) - len(paths))]
-    return [pa.concat_arrays(pair).take(source) for pair in zip(old, new, strict=True)]
+    return [level.take(source) for level in stacked(paths, from_tuples(list(changes.values())))]
+
+
+def stacked(first: Paths, second: Paths) -> Paths:
+    """The paths of both, which may differ in depth."""
+    depth = max(len(first), len(second))
+    padded = (
+        [*p, *[pa.nulls(len(p[0]) if p else 0, TEXT)] * (depth - len(p))] for p in (first, second)
+    )
+    return [pa.concat_arrays(pair) for pair in zip(*padded, strict=True)]
+
+
+def with_figures(nodes: pd.DataFrame, figures: Mapping[str, Any]) -> pd.DataFrame:
+    """A table from :meth:`Tree.describe` with more columns: arrays over all nodes, or constants."""
+    at = nodes.index.to_numpy()
+    columns = {name: own[at] if np.ndim(own) else own for name, own in figures.items()}
+    # At once: pandas is slow to take columns one at a time.
+    return pd.concat([nodes, pd.DataFrame(columns, nodes.index)], axis=1)
 
 
 _SEPARATOR = pa.scalar(SEPARATOR, TEXT)

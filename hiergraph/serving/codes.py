@@ -22,6 +22,7 @@ from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import Rows, group_rows
 from hiergraph.hierarchy.sets import CodeSet, Entries, exploded
 from hiergraph.hierarchy.text import Spelling
+from hiergraph.hierarchy.tree import with_figures
 lazy from hiergraph.graph.embedder import GraphEmbedder
 lazy from hiergraph.graph.pyramid import KMeansPyramid
 
@@ -156,9 +157,10 @@ class FittedCode:
         """See :meth:`BlendClassifier.table`. ``classes`` are those of a multiclass target."""
         nodes = self.tree.describe(self.figures["count"][0] > 0, self.hierarchy.titles)
         parts = [
-            nodes.assign(
-                **({"class": classes[output]} if classes else {}),
-                **{n: own[output % len(own), nodes.index] for n, own in self.figures.items()},
+            with_figures(
+                nodes,
+                ({"class": classes[output]} if classes else {})
+                | {name: own[output % len(own)] for name, own in self.figures.items()},
             )
             for output in range(len(classes) or 1)
         ]

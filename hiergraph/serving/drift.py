@@ -18,6 +18,7 @@ from hiergraph.core.response import Response, read_response
 from hiergraph.core.target import Target
 from hiergraph.core.tasks import Task
 from hiergraph.hierarchy import Hierarchy, Tree
+from hiergraph.hierarchy.tree import with_figures
 from hiergraph.serving.codes import FittedCode
 from hiergraph.serving.encoding import Encoding
 lazy from hiergraph.io.writing import write_table
@@ -104,7 +105,9 @@ class Compared:
             errors = [
                 blender.standard_errors(plain, blend, value, known) for known in (True, False)
             ]
-            mean, error = value[0][:, cell % len(own.tree)], np.concatenate(errors, -1)[0][:, cell]
+            mean, error = (
+                np.concatenate(cells, -1)[0].take(cell, axis=1) for cells in ([value] * 2, errors)
+            )
             size, task = 1.0 if response.exposure is None else response.exposure, plain.family.task
             variance = task.variance(mean) * size
             expected = Expected(mean * size, variance, error * size)
@@ -192,7 +195,12 @@ def _is_new(code: Compared) -> Any:
 
 def _rows(code: Compared, terms: Floats) -> Floats:
     """Sums at and below each node of ``terms``, which has one for each cell."""
-    return code.tree.roll_up(np.bincount(code.cell % len(code.tree), terms, len(code.tree)))
+    return code.tree.roll_up(_by_cell(code, terms).sum(axis=0))
+
+
+def _by_cell(code: Compared, terms: Floats) -> Floats:
+    """Shape (2, n_nodes): sums over each node's own code, and over unknown codes below it."""
+    return np.bincount(code.cell, terms, 2 * len(code.tree)).reshape(2, -1)
 
 
 def _stability(code: Compared, weight: Floats) -> Iterator[list[Any]]:
@@ -218,8 +226,7 @@ def _nodes(code: Compared, rows: NewRows, task: Task) -> pd.DataFrame:
     z = np.sign(now / now[0] - trained / trained[0]) * np.sqrt(deviance.clip(0))
     figures = {"rows": now, "share_before": trained / trained[0], "share": now / now[0]}
     figures["share_z"] = np.where((now + trained >= _FEWEST) & (tree.depth > 0), z, np.nan)
-    nodes = tree.describe(trained + now > 0, code.hierarchy.titles)
-    nodes = nodes.assign(**{name: values[nodes.index] for name, values in figures.items()})
+    nodes = with_figures(tree.describe(trained + now > 0, code.hierarchy.titles), figures)
     nodes.insert(0, "column", code.column)
     nodes["path"] = nodes["path"].mask(nodes["level"] == 0, "(all)")
     if response is None or code.expected is None:
@@ -233,13 +240,13 @@ def _nodes(code: Compared, rows: NewRows, task: Task) -> pd.DataFrame:
             residual = y - mean
             shift = np.bincount(code.cell, residual) / np.bincount(code.cell, weight).clip(1e-300)
             squares = (residual - weight * shift[code.cell]) ** 2 @ (1 / weight.clip(1e-300))
-            share = 1 - len(np.unique(code.cell[weight > 0])) / max(weight.sum(), 1)
+            share = 1 - np.count_nonzero(_by_cell(code, weight)) / max(weight.sum(), 1)
             if share < 0.2:
                 squares, share = residual**2 @ (1 / weight.clip(1e-300)), 1.0
             variance = variance * squares / share / max(variance.sum(), 1e-300)
         actual, expected, variance = (_rows(code, term) for term in (y, mean, variance))
         # What training did not know: each code's own mean, and the mean of the node's codes.
-        errors = np.bincount(code.cell, error, 2 * len(tree)).reshape(2, -1)
+        errors = _by_cell(code, error)
         spread = variance * (1 + now / trained.clip(1)) + tree.roll_up((errors**2).sum(axis=0))
         found, wanted = (sums / now.clip(1e-300) for sums in (actual, expected))
         # As a likelihood ratio, so that a few rare events are no surprise.
@@ -250,7 +257,7 @@ def _nodes(code: Compared, rows: NewRows, task: Task) -> pd.DataFrame:
         z = np.sign(actual - expected) * np.sqrt(z2.clip(0))
         figures["outcome_z"] = np.where(now >= _FEWEST, z, np.nan)
         label = {"class": response.target.classes[output]} if len(response.outputs) > 1 else {}
-        parts.append(nodes.assign(**label, **{n: own[nodes.index] for n, own in figures.items()}))
+        parts.append(with_figures(nodes, label | figures))
     return pd.concat(parts)
 
 
@@ -263,17 +270,18 @@ def _ranked(nodes: pd.DataFrame) -> pd.DataFrame:
         ("outcome", "expected", "actual"),
     ):
         if now in nodes:
-            own = nodes[keys].assign(what=what, expected=nodes[before], actual=nodes[now])
-            own = own.assign(z=nodes[f"{what}_z"]).dropna(subset="z")
-            once = own.drop(columns="class", errors="ignore").drop_duplicates()
-            tests.append(once if what == "share" else own)
+            own = {name: nodes[name] for name in keys}
+            own |= {"what": what, "expected": nodes[before], "actual": nodes[now]}
+            tested = nodes[f"{what}_z"].notna()
+            if what == "share" and own.pop("class", None) is not None:
+                tested &= ~nodes.duplicated(["column", "node"])
+            tests.append(pd.DataFrame(own | {"z": nodes[f"{what}_z"]})[tested])
     table = pd.concat(tests, ignore_index=True)
-    levels = table.groupby(["column", "level", "what"])["z"]
-    size = levels.transform("size") * levels.ngroups
+    level = table.groupby(["column", "level", "what"], sort=False).ngroup().to_numpy()
+    z, size = table["z"].to_numpy(), np.bincount(level)[level] * (level.max(initial=0) + 1)
+    table["p"] = np.minimum(2 * ndtr(-np.abs(z)) * size, 1)
     # Far out, chances round to zero, so the order comes from their logarithms.
-    order = np.log(size) - table["z"] ** 2 / 2
-    table["p"] = (2 * ndtr(-table["z"].abs()) * size).clip(upper=1)
-    return table.loc[order.sort_values(kind="stable").index].reset_index(drop=True)
+    return table.take(np.argsort(np.log(size) - z**2 / 2, kind="stable")).reset_index(drop=True)
 
 
 def _moved(nodes: pd.DataFrame) -> pd.DataFrame:

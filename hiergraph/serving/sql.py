@@ -108,11 +108,12 @@ def _values(
 
 def _literal_table(table: pd.DataFrame, sql: Dialect) -> str:
     table = table.drop(columns=["code", "level"]).fillna(0.0)
-    rows = (
-        f"  ({', '.join([sql.literal(column), sql.literal(key), *map(_double, values)])})"
-        for column, key, *values in table.itertuples(index=False)
+    cells = (
+        map(_double if column.dtype == float else sql.literal, column.tolist())
+        for _, column in table.items()
     )
-    return sql.rows(",\n".join(rows), list(table.columns))
+    rows = "),\n  (".join(map(", ".join, zip(*cells, strict=True)))
+    return sql.rows(f"  ({rows})", list(table.columns))
 
 
 def _double(value: float) -> str:

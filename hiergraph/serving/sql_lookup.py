@@ -1,27 +1,30 @@
 """The look-up table that a query joins, and the keys of its rows."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hiergraph.hierarchy.kinds import Hierarchy
 from hiergraph.hierarchy.recoded import Recoded
 from hiergraph.hierarchy.stand_ins import UNKNOWN
 from hiergraph.hierarchy.standard import Table
-from hiergraph.hierarchy.text import TEXT
-from hiergraph.hierarchy.tree import Path, as_tuples, from_tuples
+from hiergraph.hierarchy.text import EMPTY, NULL, TEXT, strings
+from hiergraph.hierarchy.tree import Paths, as_tuples, from_tuples, last_labels, stacked
 from hiergraph.serving.encoding import Encoding
 
-# By key: a path as a query derives it, and those looked up for it and for a code below it.
-type Rows = dict[str, tuple[Path, Path, Path]]
 # A key is a path, as in "54 > 541". A ">" in a label is doubled, so no code has another's key.
 MARK, BETWEEN, MISSING, ROOT = ">", " > ", "<missing>", "<all>"
 UNSEEN = "unseen_"
 # With its prefix and a number, a name must fit the 63 bytes that PostgreSQL keeps.
 _LONGEST_NAME = 48
+# The last two are the cells that are looked up for the key's own code, and for one below it.
+_ROWS = pa.schema(
+    {"code_key": TEXT, "code": TEXT} | dict.fromkeys(["level", "own", "below"], pa.int64())
+)
 
 
 def value_columns(encodings: Mapping[str, Encoding]) -> dict[str, str]:
@@ -50,51 +53,41 @@ def lookup_table(encodings: Mapping[str, Encoding]) -> pd.DataFrame:
     """One row per code column and key: the outputs for that code, and for unseen codes below."""
     names, parts = value_columns(encodings), []
     for column, encoding in encodings.items():
-        rows = dict(sorted(_by_path(encoding).items()) + sorted(_by_label(encoding).items()))
-        written, *looked_up = zip(*rows.values(), strict=True)
-        own, below = (
-            np.append(len(encoding.tree), encoding.matcher.cells(from_tuples(paths)))
-            for paths in looked_up
-        )
-        part = {
-            "code_column": column,
-            # The root comes first, and its key keeps a loader from reading keys as numbers.
-            "code_key": [ROOT, *rows],
-            "code": [ROOT, *(path[-1] or MISSING for path in written)],
-            "level": [0, *map(len, written)],
-        }
+        # The root comes first, and its key keeps a loader from reading keys as numbers.
+        root = pa.table([[ROOT], [ROOT], [0], *[[len(encoding.tree)]] * 2], schema=_ROWS)
+        rows = pa.concat_tables([root, _by_path(encoding), _by_label(encoding)]).to_pandas()
+        part = {"code_column": column, **rows[["code_key", "code", "level"]]}
         for suffix, values in zip(encoding.suffixes, encoding.lookup, strict=True):
-            part[names[suffix]] = values.take(own)
-            part[UNSEEN + names[suffix]] = values.take(below)
+            part[names[suffix]] = values.take(rows["own"].to_numpy())
+            part[UNSEEN + names[suffix]] = values.take(rows["below"].to_numpy())
         parts.append(pd.DataFrame(part))
     return pd.concat(parts, ignore_index=True)
 
 
-def _by_path(encoding: Encoding) -> Rows:
+def _by_path(encoding: Encoding) -> pa.Table:
     """Every path that a query may derive and that leads to more than its parent does."""
     hierarchy, base = encoding.hierarchy, written_as(encoding.hierarchy)
-    written = [*as_tuples(encoding.tree.paths()), *encoding.matcher.stand_ins.paths]
+    own = stacked(encoding.tree.paths(), from_tuples(list(encoding.matcher.stand_ins.paths)))
     if isinstance(hierarchy, Recoded):
-        written = hierarchy.as_written(written)
+        own = from_tuples(hierarchy.as_written(as_tuples(own)))
     if isinstance(base, Table):
         # SQL can't derive a listed code's ancestors, so every such code is looked up beforehand.
-        codes = [*base.positions, *(path[-1] for path in written)]
-        keys = [_key([code]) for code in codes]
+        codes = [*base.positions, *strings(last_labels(own))]
+        keys = _keys([pa.array(codes, TEXT)])
         own, below = (
             base.split([pa.array([c + end for c in codes], TEXT)]) for end in ("", UNKNOWN)
         )
-        written = as_tuples(own)
     else:
-        keys = list(map(_key, written))
-        own, below = from_tuples(written), from_tuples([(*path, UNKNOWN) for path in written])
+        keys, below = _keys(own), _unknown_below(own)
+    written = own
     if isinstance(hierarchy, Recoded):
         own, below = hierarchy.moved(own), hierarchy.moved(below)
-    return dict(zip(keys, zip(written, as_tuples(own), as_tuples(below), strict=True), strict=True))
+    return _rows(encoding, keys, written, own, below)
 
 
-def _by_label(encoding: Encoding) -> Rows:
+def _by_label(encoding: Encoding) -> pa.Table:
     """The labels that lead to their nodes though ancestor columns are blank."""
-    hierarchy, stand_ins, rows = encoding.hierarchy, encoding.matcher.stand_ins, {}
+    hierarchy, stand_ins, rows = encoding.hierarchy, encoding.matcher.stand_ins, []
     moves = hierarchy.moves if isinstance(hierarchy, Recoded) else {}
     for blank, homes in ((True, stand_ins.if_blank), (False, stand_ins.if_full)):
         found = dict(homes)
@@ -102,10 +95,38 @@ def _by_label(encoding: Encoding) -> Rows:
             if home := homes.get((stand_ins.last, head)):
                 found[stand_ins.last, code] = (*home, *rest)
         for (level, label), path in found.items():
-            key = label_mark(level, blank=blank) + _key([label])
-            rows[key] = (*path[:level], label), path, (*path, UNKNOWN)
-    return rows
+            rows.append((label_mark(level, blank=blank), (*path[:level], label), path))
+    if not rows:
+        return _ROWS.empty_table()
+    marks, *paths = zip(*rows, strict=True)
+    written, own = map(from_tuples, paths)
+    keys = pc.binary_join_element_wise(pa.array(marks, TEXT), _keys([last_labels(written)]), EMPTY)
+    return _rows(encoding, keys, written, own, _unknown_below(own))
 
 
-def _key(path: Sequence[str]) -> str:
-    return BETWEEN.join(label.replace(MARK, 2 * MARK) or MISSING for label in path)
+def _rows(encoding: Encoding, keys: pa.Array, written: Paths, own: Paths, below: Paths) -> pa.Table:
+    """In the order of the keys; of equal ones, the last.
+
+    ``written`` are paths as a query derives them. The others are looked up for each, and for a
+    code below it.
+    """
+    level = sum(np.asarray(labels.is_valid()) for labels in written)
+    cells = map(encoding.matcher.cells, (own, below))
+    rows = pa.table([keys, _shown(last_labels(written)), level, *cells], schema=_ROWS)
+    repeated = keys.to_pandas().duplicated(keep="last").to_numpy()
+    return rows.filter(~repeated).sort_by("code_key")
+
+
+def _unknown_below(paths: Paths) -> Paths:
+    unknown = pa.scalar(UNKNOWN, TEXT)
+    ends = [pc.if_else(labels.is_valid(), unknown, NULL) for labels in paths]
+    return [paths[0], *map(pc.coalesce, paths[1:], ends[:-1], strict=True), ends[-1]]
+
+
+def _keys(paths: Paths) -> pa.Array:
+    labels = (_shown(pc.replace_substring(own, MARK, 2 * MARK)) for own in paths)
+    return pc.binary_join_element_wise(*labels, pa.scalar(BETWEEN, TEXT), null_handling="skip")
+
+
+def _shown(labels: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(labels, EMPTY), pa.scalar(MISSING, TEXT), labels)
