@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hiergraph.core.checks import PACKAGE
 from hiergraph.core.frames import Eager, Floats, Ints, examples
 from hiergraph.hierarchy import Codes, Hierarchy, Tree
 from hiergraph.hierarchy.rows import Rows
@@ -28,7 +29,8 @@ from hiergraph.hierarchy.text import (
 from hiergraph.hierarchy.tree import Paths, as_tuples, from_tuples
 
 _LARGE_BATCH = 50
-_FEW_ROWS = 20
+# Up to this many rows, a dictionary is quicker than the fixed costs of working on arrays.
+_FEW_ROWS = 3000
 _SHAPE = str.maketrans("123456789", "0" * 9)
 
 
@@ -54,15 +56,22 @@ class Matcher:
 
     def nodes(self, frame: Eager) -> Ints:
         """Each row's node or, for an unknown code, its nearest ancestor."""
-        return self.match(frame, strict=False) % len(self.tree)
+        cells, index = self.match_distinct(frame, strict=False)
+        return (cells % len(self.tree)).take(index)
 
-    def match(self, frame: Eager, *, strict: bool, repeats: Floats | None = None) -> Ints:
-        """Each row's node; plus the number of nodes if its code is an unknown one below that.
+    def match(self, frame: Eager, *, strict: bool) -> Ints:
+        """Each row's node; plus the number of nodes if its code is an unknown one below that."""
+        return np.take(*self.match_distinct(frame, strict=strict))
+
+    def match_distinct(
+        self, frame: Eager, *, strict: bool, repeats: Floats | None = None
+    ) -> tuple[Ints, Ints]:
+        """As :meth:`match`, for the batch's codes; and each row's position among those.
 
         ``repeats`` is the number of rows that each row of ``frame`` stands for.
         """
         if len(frame) <= _FEW_ROWS and (known := self._as_trained(frame)) is not None:
-            return known
+            return known, np.arange(len(known))
         codes = self.hierarchy.read(frame, self.column, self.spellings)
         cells = self.cells(codes.paths)
         nodes = cells % len(self.tree)
@@ -75,7 +84,7 @@ class Matcher:
             lost = ~self._anchored[nodes[new]] & (np.array(strings(names), object) != "")
             if lost.any():
                 self._check_lost(codes, new[lost], names.filter(lost), strict, repeats)
-        return cells[codes.index]
+        return cells, codes.index
 
     def cells(self, paths: Paths) -> Ints:
         """As :meth:`match`, for paths and with no checks."""
@@ -102,16 +111,20 @@ class Matcher:
 
     def _as_trained(self, frame: Eager) -> Ints | None:
         """The rows' nodes if all are written exactly as training codes. This is quicker."""
-        columns = []
+        columns: list[Any] = []
         for name, spelling in zip(
             (*self.hierarchy.columns, self.column), self.spellings, strict=True
         ):
             values = frame.get_column(name).to_list()
-            if not set(map(type, values)) <= ({str} if spelling.zero_led else {str, int}):
+            kinds = set(map(type, values))
+            if not kinds <= ({str} if spelling.zero_led else {str, int}):
                 return None
-            columns.append(map(str, values))
-        nodes = [self._trained.get(SEPARATOR.join(row)) for row in zip(*columns, strict=True)]
-        return None if None in nodes else np.array(nodes, np.int64)
+            columns.append(map(str, values) if int in kinds else values)
+        names = map(SEPARATOR.join, zip(*columns, strict=True)) if columns[1:] else columns[0]
+        try:
+            return np.fromiter(map(self._trained.__getitem__, names), np.int64, len(frame))
+        except KeyError:
+            return None
 
     @cached_property
     def _trained(self) -> dict[str, int]:
@@ -159,7 +172,7 @@ class Matcher:
                 f"Column {self.column!r} has codes with a blank ancestor that training had under "
                 f"several parents, such as {shown}. They count as "
                 f"new codes. Fill in {examples(self.hierarchy.columns)}.",
-                stacklevel=5,
+                skip_file_prefixes=PACKAGE,
             )
 
     def _is_miswritten(self, name: str, known: str) -> bool:
@@ -181,7 +194,7 @@ class Matcher:
                 f"Column {self.column!r} has {len(pairs)} new code(s) that differ from training "
                 f"codes only in format: {', '.join(pairs[:3])}. They count as new codes. If they "
                 "are the same, write them alike, or give the hierarchy ignore= or width=.",
-                stacklevel=5,
+                skip_file_prefixes=PACKAGE,
             )
 
     def _check_lost(
@@ -198,7 +211,9 @@ class Matcher:
         )
         if strict:
             raise ValueError(f"{problem} Pass handle_unknown='root' to give them the root's value.")
-        warnings.warn(f"{problem} They get the root's value: check their format.", stacklevel=5)
+        warnings.warn(
+            f"{problem} They get the root's value: check their format.", skip_file_prefixes=PACKAGE
+        )
 
 
 def check_hierarchy(column: str, hierarchy: Hierarchy, tree: Tree, count: Floats) -> None:

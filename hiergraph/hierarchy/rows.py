@@ -30,7 +30,7 @@ class Rows:
         paths = completed(codes.paths, len(hierarchy.columns))
         self.column, self.hierarchy = column, hierarchy
         self.tree, nodes = Tree.build(paths)
-        self.node, self.spellings = nodes[codes.index], codes.spellings
+        self.node, self.spellings = nodes.take(codes.index), codes.spellings
 
     def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:
         """Shape (n_terms, n_folds, n_nodes): each term summed over each node's own rows."""

@@ -19,6 +19,7 @@ from hiergraph.hierarchy import Hierarchy, Tree
 from hiergraph.hierarchy.edges import MAX_DEPTH
 from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.text import Spelling
+from hiergraph.hierarchy.tree import with_figures
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class Encoding:
 
     def look_up(self, frame: Eager, *, strict: bool, repeats: Floats | None = None) -> Floats:
         """Shape (n_columns, n_rows): the outputs for the codes in ``frame``."""
-        cells = self.matcher.match(frame, strict=strict, repeats=repeats)
-        return self.lookup.reshape(len(self.lookup), -1).take(cells, axis=1)
+        cells, index = self.matcher.match_distinct(frame, strict=strict, repeats=repeats)
+        return self.lookup.reshape(len(self.lookup), -1).take(cells, axis=1).take(index, axis=1)
 
     def added(
         self, sums: Any, spellings: Sequence[Spelling], vectors: Floats | None, task: str
@@ -148,10 +149,8 @@ class Encoding:
             label = (
                 {"class": sums.target.classes[output]} if sums.target.task == "multiclass" else {}
             )
-            own = {name: values[0, output, nodes.index] for name, values in figures.items()}
-            parts.append(
-                nodes.assign(**{n: v[nodes.index] for n, v in sizes.items()}, **label, **own)
-            )
+            own = {name: values[0, output] for name, values in figures.items()}
+            parts.append(with_figures(nodes, sizes | label | own))
         table = pd.concat(parts, ignore_index=True)
         table.insert(0, "column", self.column)
         return table
