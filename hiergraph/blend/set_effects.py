@@ -36,8 +36,7 @@ class SetEffects(Effects):
         return ratio
 
     def at(self, values: Floats) -> Floats:
-        flat = values.reshape(-1, values.shape[-1])
-        return (self._codes @ flat.T).T.reshape(*values.shape[:-1], -1)
+        return (self._codes @ _by_column(values)).T.reshape(*values.shape[:-1], -1)
 
     def sums(self, terms: Floats) -> Floats:
         flat = terms.reshape(-1, terms.shape[-1])
@@ -49,7 +48,8 @@ class SetEffects(Effects):
 
     def gather(self, slope: Floats, curvature: Floats) -> None:
         super().gather(slope, curvature)
-        self._curvature = curvature
+        # With the fits along the last axis, as the sparse products take and give them.
+        self._curvature = np.ascontiguousarray(_by_column(curvature))
 
     def step(self, share: float, limit: float) -> Floats:
         ratio = self.ratio
@@ -72,7 +72,7 @@ class SetEffects(Effects):
         direction, self.variance, self.credibility = alone(residual)
         change, size = np.zeros_like(self.value), _dot(residual, direction)
         for _ in range(_ITERATIONS):
-            bent = self.sums(self._curvature * self.at(direction)) + pull(direction)
+            bent = self._bent(direction) + pull(direction)
             length = size / _dot(direction, bent)
             change += length * direction
             residual = residual - length * bent
@@ -83,15 +83,23 @@ class SetEffects(Effects):
         taken = share * np.minimum(1, 3 * limit / np.abs(moved).max(-1, keepdims=True).clip(1e-9))
         self.value = self.value + taken * change
         # Each node's rows net of the others' new effects, as the graph's prior needs them.
-        self.total = self.total + taken * (
-            self.weight * change - self.sums(self._curvature * moved)
-        )
+        self.total = self.total + taken * (self.weight * change - self._bent(change))
         return taken * moved
 
     def smooth(self, columns: Floats, curvature: Floats, output: int) -> Floats:
         """Only the intercept follows a column at once."""
         means = np.average(columns, axis=1, weights=curvature, keepdims=True)
         return np.broadcast_to(means, columns.shape)
+
+    def _bent(self, values: Floats) -> Floats:
+        """The likelihood's curvature times ``values``."""
+        rows = self._codes @ _by_column(values)
+        rows *= self._curvature
+        return (self._codes.T @ rows).T.reshape(values.shape)
+
+
+def _by_column(values: Floats) -> Floats:
+    return values.reshape(-1, values.shape[-1]).T
 
 
 def _dot(a: Floats, b: Floats) -> Floats:

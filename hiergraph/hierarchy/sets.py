@@ -8,9 +8,11 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hiergraph.core.frames import Eager, Ints, Lazy, require
-from hiergraph.hierarchy.text import SPACES
+from hiergraph.hierarchy.text import SPACES, TEXT
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -107,13 +109,21 @@ def exploded(
             "frame, or a sample of it."
         )
     require(frame.columns, [*members.columns, *others])
-    cells = pd.concat(_cells(frame[column], members.delimiter) for column in members.columns)
-    index, distinct = pd.factorize(cells.to_numpy(object))
-    bare = [code.strip(SPACES) or None if isinstance(code, str) else code for code in distinct]
-    same, codes = pd.factorize(np.array([*bare, None], object))
-    index, width = same[index], len(codes) + 1
-    pairs = (cells.index.to_numpy() * width + index + 1)[index >= 0]
-    row, code = np.divmod(np.union1d(pairs, np.arange(len(frame)) * width), width)
+    cells = [_cells(frame[column], members.delimiter) for column in members.columns]
+    indices, distinct = zip(*map(pd.factorize, cells), strict=True)
+    # After each column's codes stands the blank that its index of -1 finds.
+    bare = [_bare(code) for own in distinct for code in (*own.tolist(), None)]
+    same, codes = pd.factorize(np.fromiter(bare, object))
+    numbers = np.split(same + 1, np.cumsum([len(own) + 1 for own in distinct])[:-1])
+    # A row and a code in one integer, so that one sort orders the entries and shows the repeats.
+    bits = len(codes).bit_length()
+    pairs = [np.arange(len(frame)) << bits]
+    for own, index, number in zip(cells, indices, numbers, strict=True):
+        pairs.append(own.index.to_numpy() << bits | number[index])
+    # The stable sort is the quicker on runs that are in order already.
+    entry = np.sort(np.concatenate(pairs), kind="stable")
+    entry = entry[np.diff(entry, prepend=-1) > 0]
+    row, code = entry >> bits, entry & (2**bits - 1)
     table = pd.DataFrame({name: pd.Categorical.from_codes(code - 1, pd.Index(codes, object))})
     if others:
         table[others] = frame.select(others).to_pandas().iloc[row].reset_index(drop=True)
@@ -122,7 +132,21 @@ def exploded(
 
 def _cells(column: nw.Series[Any], delimiter: str | None) -> pd.Series:
     """The codes, indexed by their rows' positions."""
-    cells = column.to_pandas().reset_index(drop=True).explode()
+    if column.dtype in (nw.List, nw.Array):
+        cells = _flattened(column.to_arrow(), np.arange(len(column)))
+    else:
+        cells = column.to_pandas().reset_index(drop=True)
+        cells = cells.explode() if cells.dtype == object else cells
     if delimiter:
-        cells = cells.astype("str").str.split(delimiter, regex=False).explode()
-    return cells.astype(object)
+        parts = pc.split_pattern(pa.array(cells.astype("str"), TEXT), delimiter)
+        cells = _flattened(parts, cells.index.to_numpy())
+    return cells
+
+
+def _flattened(lists: pa.Array, rows: Ints) -> pd.Series:
+    sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return pc.list_flatten(lists).to_pandas(date_as_object=False).set_axis(rows.repeat(sizes))
+
+
+def _bare(code: Any) -> Any:
+    return code.strip(SPACES) or None if isinstance(code, str) else code

@@ -115,9 +115,12 @@ class Term:
 
 def _pooled(each: Reading, entries: Entries) -> Reading:
     """The rows' reading from that of their codes. A row is as new as its rarest code."""
-    effect, graph = each.features[0].copy(), each.graph + 0 * each.part
-    effect[:, entries.starts] = graph[:, entries.starts] = 0
-    part, graph, variance = map(entries.by_row, (each.part, graph, each.variance))
+    effect, graph = each.features[0].copy(), each.graph
+    effect[:, entries.starts] = 0
+    if isinstance(graph, np.ndarray):
+        graph[:, entries.starts] = 0
+        graph = entries.by_row(graph)
+    part, variance = map(entries.by_row, (each.part, each.variance))
     n_rows, size = entries.by_row(each.n_rows, np.minimum), np.bincount(entries.row)
     extremes = (entries.by_row(effect, end) for end in (np.minimum, np.maximum))
     features = [part + graph, np.array([n_rows, variance, size]), *extremes]
@@ -137,4 +140,4 @@ def summaries(fit: JointFit, effects: Effects) -> tuple[Floats, Floats]:
 
 
 def _at(table: Floats, fit: Any, cell: Ints) -> Floats:
-    return table[fit, :, cell].T
+    return table[fit, :, cell].T if np.ndim(fit) else table[fit].take(cell, axis=-1)
