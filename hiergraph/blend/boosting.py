@@ -10,6 +10,9 @@ lazy import xgboost as xgb
 
 from hiergraph.core.frames import Floats
 
+# The derivatives of this many rows are worked out within the processor's cache.
+_BLOCK = 8192
+
 
 @dataclass(frozen=True)
 class FoldTrees:
@@ -30,7 +33,7 @@ class FoldTrees:
 
 
 class Boosting:
-    """Trees in training. ``margin`` has shape (n_folds, n_outputs, n_rows)."""
+    """Trees in training, for a ``shape`` of (n_folds, n_outputs)."""
 
     def __init__(
         self,
@@ -52,19 +55,28 @@ class Boosting:
         # One category against the rest: sets of categories would be learned by heart.
         fixed = {"base_score": 0, "num_target": targets, "max_cat_to_onehot": 2**20}
         self.booster = xgb.Booster({**settings, **fixed}, [self.rows])
-        self.margin: Floats = np.zeros((*shape, len(X)))
-        self.rounds = 0
+        self.shape, self.rounds = shape, 0
+        # As XGBoost gives and takes them: a column for each target.
+        self._margin, self._gradient, self._curvature = np.zeros((3, len(X), targets), np.float32)
 
-    def grow(self, derivatives: Callable[[Floats], tuple[Floats, Floats]]) -> None:
-        """Add a tree to each fold and output, given the log-likelihood's derivatives."""
-        slope, curvature = (
-            np.ascontiguousarray(part.reshape(-1, part.shape[-1]).T, np.float32)
-            for part in derivatives(self.margin)
-        )
-        self.booster.boost(self.rows, self.rounds, grad=-slope, hess=curvature)
+    def margin(self, rows: slice = slice(None)) -> Floats:
+        """Shape (n_folds, n_outputs, n_rows)."""
+        return np.ascontiguousarray(self._margin[rows].T, np.float64).reshape(*self.shape, -1)
+
+    def grow(self, derivatives: Callable[[Floats, slice], tuple[Floats, Floats]]) -> None:
+        """Add a tree to each fold and output.
+
+        ``derivatives`` gives those of the log-likelihood, from some rows' margins and their slice.
+        """
+        size, targets = self._margin.shape
+        for rows in (slice(start, start + _BLOCK) for start in range(0, size, _BLOCK)):
+            slope, curvature = derivatives(self.margin(rows), rows)
+            self._gradient[rows].T[:] = -slope.reshape(targets, -1)
+            self._curvature[rows].T[:] = curvature.reshape(targets, -1)
+        self.booster.boost(self.rows, self.rounds, grad=self._gradient, hess=self._curvature)
         self.rounds += 1
         margins = self.booster.predict(self.rows, output_margin=True, validate_features=False)
-        self.margin = np.ascontiguousarray(margins.T, np.float64).reshape(self.margin.shape)
+        self._margin = margins.reshape(size, targets)
 
     def importance(self) -> Floats:
         """Each column's total gain."""
@@ -77,4 +89,4 @@ class Boosting:
         if not rounds:
             return None
         model = np.frombuffer(self.booster[:rounds].save_raw("ubj"), np.uint8)
-        return FoldTrees(model, *self.margin.shape[:2])
+        return FoldTrees(model, *self.shape)

@@ -183,10 +183,10 @@ class JointFit:
                 term.weight[-1, k], term.total[-1, k] = now.weight, now.total
                 term.variance[-1, k], term.credibility[-1, k] = variance, credibility
 
-    def derivatives(self, margin: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self, margin: Floats, rows: slice = slice(None)) -> tuple[Floats, Floats]:
         """The weighted derivatives of the first fits' log-likelihoods, given their margins."""
-        slope, curvature = self.data.task.derivatives(self.data.y, margin)
-        weight = self.weight[: len(margin)]
+        slope, curvature = self.data.task.derivatives(self.data.y[:, rows], margin)
+        weight = self.weight[: len(margin), :, rows]
         slope *= weight
         return slope, curvature * weight
 
@@ -205,10 +205,10 @@ class JointFit:
 
     def grow(self, trees: Boosting, rounds: int) -> None:
         """Add some rounds of trees on what the effects leave."""
-        rest = (self.margin - self.predictors_part)[:-1]
+        rest = self.margin[:-1] - self.predictors_part[:-1]
         for _ in range(rounds):
-            trees.grow(lambda margin: self.derivatives(rest + margin))
-        self.set_predictors_part(np.vstack([trees.margin, [self.held_out(trees.margin)]]))
+            trees.grow(lambda margin, rows: self.derivatives(rest[..., rows] + margin, rows))
+        self.set_predictors_part(np.vstack([part := trees.margin(), [self.held_out(part)]]))
 
     def _learn_noise(self) -> None:
         task, weight = self.data.task, self.data.weight

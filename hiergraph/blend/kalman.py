@@ -99,10 +99,10 @@ def _learn_rate(weight: Floats, total: Floats, gaps: Floats, noise: float) -> fl
     deviance = np.zeros(len(rates))
     earlier = _filtered(weight, total, np.outer(gaps, rates)[..., None])
     for w, t, (precision, information) in zip(weight, total, earlier, strict=True):
-        both = (w > 0) & (precision[0] > 0)
-        variance = 1 / w[both] + 1 / precision[:, both]
-        surprise = t[both] / w[both] - information[:, both] / precision[:, both]
-        deviance += (surprise**2 / variance / noise + np.log(variance)).sum(axis=1)
+        both = ((w > 0) & (precision[0] > 0)).nonzero()[0]
+        w, spread = w[both], 1 / precision.take(both, axis=1)
+        surprise, variance = t[both] / w - information.take(both, axis=1) * spread, 1 / w + spread
+        deviance += (surprise**2 / variance).sum(axis=1) / noise + np.log(variance).sum(axis=1)
     return float(rates[deviance.argmin()]) if deviance[0] - deviance.min() > _CLEAR else 0.0
 
 

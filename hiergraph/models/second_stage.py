@@ -57,9 +57,9 @@ class SecondStage:
         weight *= data.weight.sum() / weight.sum()
         used = ((fold != np.arange(N_FOLDS)[:, None]) * weight)[:, None]
 
-        def derivatives(margin: Floats) -> tuple[Floats, Floats]:
-            slope, curvature = task.derivatives(data.y, start + margin)
-            return slope * used, curvature * used
+        def derivatives(margin: Floats, rows: slice) -> tuple[Floats, Floats]:
+            slope, curvature = task.derivatives(data.y[:, rows], start[:, rows] + margin)
+            return slope * used[..., rows], curvature * used[..., rows]
 
         kinds = np.pad(categorical, (0, Z.shape[1] - len(categorical)))
         settings = data.tree_settings(_TREES | {"seed": seed})
@@ -68,7 +68,7 @@ class SecondStage:
         while trees.rounds < min(_MOST_ROUNDS, rounds + _PATIENCE):
             for _ in range(_TURN):
                 trees.grow(derivatives)
-            margin = np.take_along_axis(trees.margin, fold[None, None], axis=0)[0]
+            margin = np.take_along_axis(trees.margin(), fold[None, None], axis=0)[0]
             if (loss := data.loss(start + margin) @ weight) < lowest:
                 lowest, rounds, best = loss, trees.rounds, margin
             tick()
