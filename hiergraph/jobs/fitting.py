@@ -26,8 +26,8 @@ from hiergraph.io.reading import TableFile
 from hiergraph.jobs import large_fit
 from hiergraph.jobs.applying import fingerprint, write_encoded
 from hiergraph.jobs.labels import positive_label
-from hiergraph.models.estimators import BlendClassifier, BlendRegressor
 from hiergraph.predictors.screen import KEPT_BY_MODELS, Choice, Reason, choose_predictors
+lazy from hiergraph.models.estimators import BlendClassifier, BlendRegressor
 
 # Up to this many rows, reading a file whole is quick, and lets every cell decide the types.
 STREAM_ABOVE = 1_000_000

@@ -6,8 +6,8 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
+lazy from sklearn.metrics import r2_score
 
 from hiergraph.core.batches import is_lazy
 from hiergraph.core.checks import check_choice
