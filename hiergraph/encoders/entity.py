@@ -26,7 +26,7 @@ from hiergraph.core.frames import (
 from hiergraph.core.tasks import ENCODER_TASKS
 from hiergraph.core.transformer import FrameTransformer
 from hiergraph.encoders.inputs import Inputs
-from hiergraph.encoders.network import NetworkModel
+from hiergraph.encoders.network import NetworkModel, Schedule
 from hiergraph.hierarchy import Hierarchy
 from hiergraph.hierarchy.matching import Matcher
 from hiergraph.hierarchy.rows import group_rows
@@ -34,12 +34,13 @@ from hiergraph.hierarchy.text import strings
 from hiergraph.predictors.matrix import one_hot
 from hiergraph.predictors.screen import HARMLESS
 
-_VALIDATION = 0.15
+_VALIDATION, _MOST_VALIDATED = 0.15, 50_000
 _MOST_REPEATS = 100
+_SCHEDULE = Schedule(most_rows=800_000, steps=20, patience=2, decay=True)
 
 
 class EntityEmbedder(FrameTransformer, BaseEstimator):
-    """Replace each code by its entity embedding (Guo and Berkhahn, 2016).
+    """Replace each code by its entity embedding, a vector learned by a neural network.
 
     A network is trained with the vectors. Its layers are then held fixed and the vectors learned
     again, which :meth:`fit_transform` also does for each fold from the other folds' rows. Use it
@@ -47,32 +48,59 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
 
     Parameters
     ----------
-    codes : column or list of columns
-        Each becomes ``{column}_0``, ``{column}_1`` and so on. Other columns pass through.
-    dimensions : int
-    unknown : float
+    codes : str, int or list of them
+        The code columns, by name or position. Each becomes ``{column}_0``, ``{column}_1`` and so
+        on. Other columns pass through.
+    dimensions : int, default=8
+        The length of a vector.
+    unknown : float, default=0.1
         The share of training rows whose code is hidden. They train the one vector that all unseen
         codes get. Blanks are a code of their own.
-    task : {"auto", "binary", "multiclass", "regression", "count"}
-    predictors : list of columns, optional
-        What the network reads beside the codes; by default the other usable columns.
-    cv : int
-        The number of folds.
-    random_state : int or None
-        Seeds the folds, the network, and the 15% of rows that decide when to stop.
+    task : {"auto", "binary", "multiclass", "regression", "count"}, default="auto"
+        The kind of target. "auto" is binary for two values, multiclass for text, and else
+        regression.
+    predictors : list of str or int, default=None
+        The columns that the network reads beside the codes. None takes the other columns, less
+        ids, free text and leaks of the target.
+    cv : int, default=5
+        The number of folds of :meth:`fit_transform`.
+    random_state : int or None, default=0
+        Seeds the folds, the network, and the validation rows that decide when to stop: 15% of the
+        rows, and at most 50,000.
 
     Attributes
     ----------
     embeddings_ : dict of DataFrame
         For each code column, the vectors by code. The first row, ``"(unknown)"``, is for the rest.
     task_ : str
+        The task that was fitted.
     predictors_ : list of str
+        The columns that the network read beside the codes.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if ``X`` had names.
+
+    See Also
+    --------
+    BlendEncoder : One value for each code, which can use a hierarchy. It is much quicker.
+    GraphEmbedder : Vectors that are learned without a target, also for unseen codes.
+
+    References
+    ----------
+    .. [1] C. Guo and F. Berkhahn, "Entity embeddings of categorical variables", arXiv:1604.06737,
+       2016.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from hiergraph import EntityEmbedder
     >>> shops = pd.DataFrame({"shop": ["a", "b"] * 20})
-    >>> EntityEmbedder("shop", dimensions=2).fit_transform(shops, [0, 1] * 20).columns.tolist()
+    >>> embedder = EntityEmbedder("shop", dimensions=2)
+    >>> embedder.fit_transform(shops, [0, 1] * 20).columns.tolist()
     ['shop_0', 'shop_1']
+    >>> embedder.embeddings_["shop"].index.tolist()
+    ['(unknown)', 'a', 'b']
     """
 
     def __init__(
@@ -95,9 +123,21 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the vectors. ``y`` and the weights are array-like, or the names of columns.
+        """Learn each code's vector.
 
-        A weight is a number of repeats of its row, so it must be whole.
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The training rows.
+        y : array-like of shape (n_rows,) or str
+            The target, or the name of its column.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            How often to repeat each row. Weights must be whole, with a mean of at most 100.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         self._fit(X, y, sample_weight)
         return self
@@ -105,9 +145,25 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
     ) -> Any:
-        """Fit, and give each row vectors learned without its fold, which holds all of its group.
+        """Fit, and give each training row vectors learned from the rows of the other folds.
 
         The network's layers and the choice of when to stop are shared by all rows.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The training rows.
+        y : array-like of shape (n_rows,) or str
+            The target, or the name of its column. It is required.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            How often to repeat each row. Weights must be whole, with a mean of at most 100.
+        groups : array-like of shape (n_rows,) or str, default=None
+            Rows of one group stay in one fold.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            As from :meth:`transform`, with cross-fitted vectors.
         """
         if not isinstance(self.cv, Integral):
             raise ValueError(f"cv is a number of folds here, not {self.cv!r}.")
@@ -124,7 +180,21 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
         return self._output(X, frame, frame.columns, vectors)
 
     def transform(self, X: Any) -> Any:
-        """Look each row's vectors up. Do not pass the training rows: their targets would leak."""
+        """Look each row's vectors up.
+
+        Do not pass the training rows: their own targets are in their vectors.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            Rows with the columns of training.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            Of the same kind as ``X``, with ``dimensions`` columns in place of each code. An unseen
+            code gets the ``"(unknown)"`` vector.
+        """
         check_is_fitted(self)
         frame, present = self._layout.aligned(eager(X, "EntityEmbedder"), has_names(X), self)
         vectors = [
@@ -134,6 +204,18 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
         return self._output(X, frame, present, vectors)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that :meth:`transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input's column names; by default those seen in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of str
+            One name for each output column.
+        """
         check_is_fitted(self)
         return np.array(self._layout.names_out(self._suffixes(), input_features), dtype=object)
 
@@ -161,7 +243,7 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
         predictors = read.predictors(self.predictors, y, HARMLESS)
         rng = generator(self.random_state)
         inputs = np.column_stack([one_hot(typed_table(frame)[predictors]), *nodes])
-        n_tuning = max(int(_VALIDATION * len(inputs)), 1)
+        n_tuning = np.clip(int(_VALIDATION * len(inputs)), 1, _MOST_VALIDATED)
         tuning, train = np.split(rng.permutation(len(inputs)), [n_tuning])
         validation = inputs[tuning], values[tuning]
         network = NetworkModel(
@@ -171,7 +253,11 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
             n_codes=[len(rows.tree) - 1 for rows in grouped.values()],
             dimensions=self.dimensions,
             unknown=self.unknown,
-        ).fit(inputs[train], values[train], validation)
+            schedule=_SCHEDULE,
+        )
+        # The layers have few weights. Only the vectors of rare codes need every row.
+        some = train[: _SCHEDULE.most_rows]
+        network.fit(inputs[some], values[some], validation)
 
         def learn(allowed: Any) -> list[Floats]:
             if not len(rows := train[allowed[source[train]]]):

@@ -15,11 +15,29 @@ from torch.nn import functional as F
 
 from hiergraph.core.devices import seeded
 
-_EPOCHS = 25
-_PATIENCE = 3
-# A large table needs fewer passes: training stops after about this many rows.
-_MOST_ROWS = 3_000_000
+_EPOCHS, _RATE = 25, 0.005
 _CHUNK = 16_384
+
+
+class Schedule(NamedTuple):
+    """How long to train. The defaults are those of the study's network.
+
+    Attributes
+    ----------
+    most_rows : int
+        A large table needs fewer passes: training stops after about this many rows.
+    steps : int
+        The batches in one pass, as far as they then have from 32 to 1,024 rows.
+    patience : int
+        Training stops after this many passes without a lower validation loss.
+    decay : bool
+        Whether the rate falls to zero over the passes, which settles a short training.
+    """
+
+    most_rows: int = 3_000_000
+    steps: int = 40
+    patience: int = 3
+    decay: bool = False
 
 
 class _Head(NamedTuple):
@@ -80,8 +98,9 @@ class NetworkModel:
         n_codes: Sequence[int] = (),
         dimensions: int = 8,
         unknown: float = 0.0,
+        schedule: Schedule | None = None,
     ) -> None:
-        self.task, self.random_state = task, random_state
+        self.task, self.random_state, self.schedule = task, random_state, schedule or Schedule()
         self.n_outputs = n_classes if task == "multiclass" else 1
         self.n_codes, self.dimensions, self.unknown = n_codes, dimensions, unknown
 
@@ -102,7 +121,8 @@ class NetworkModel:
             self.module_ = EmbeddingMLP(
                 features.shape[1], self.n_codes, self.dimensions, self.n_outputs
             )
-            self._train(self.module_, (features, codes, target), self._tensors(*validation))
+            train = features, codes, target
+            self._train(self.module_, train, self._tensors(*validation), dropout=True)
         return self
 
     def vectors(
@@ -111,13 +131,14 @@ class NetworkModel:
         """Each column's vectors, learned anew from these rows alone under the fitted layers.
 
         They all start as the unknown vector. Since the layers stay, those of two calls line up.
+        Dropout guards the layers, so here it would only add noise.
         """
         module = deepcopy(self.module_)
         module.layers.requires_grad_(False)
         for table in module.vectors:
             table.data = table.data[:1].repeat(len(table), 1)
         with seeded(self.random_state, torch.device("cpu")):
-            self._train(module, self._tensors(X, y), self._tensors(*validation))
+            self._train(module, self._tensors(X, y), self._tensors(*validation), dropout=False)
         return [table.detach().numpy().astype(np.float64) for table in module.vectors]
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -125,15 +146,24 @@ class NetworkModel:
         return self.shift_ + self.scale_ * mean.numpy().astype(np.float64)
 
     def _train(
-        self, module: EmbeddingMLP, train: tuple[Tensor, ...], validation: tuple[Tensor, ...]
+        self,
+        module: EmbeddingMLP,
+        train: tuple[Tensor, ...],
+        validation: tuple[Tensor, ...],
+        *,
+        dropout: bool,
     ) -> None:
         features, codes, y = train
-        optimizer = torch.optim.Adam(module.parameters(), lr=0.005, fused=True)
+        most_rows, steps, patience, decay = self.schedule
+        optimizer = torch.optim.Adam(module.parameters(), _RATE, fused=True)
         loss, history = _HEADS[self.task].loss, []
-        batch = int(np.clip(len(y) // 40, 32, 1024))
-        for epoch in range(np.clip(_MOST_ROWS // len(y), 1, _EPOCHS)):
-            module.train()
-            for rows in torch.randperm(len(y)).split(batch):
+        batch = int(np.clip(len(y) // steps, 32, 1024))
+        epochs = np.clip(most_rows // len(y), 1, _EPOCHS)
+        for epoch in range(epochs):
+            module.train(dropout)
+            for step, rows in enumerate(torch.randperm(len(y)).split(batch)):
+                done = (epoch + step * batch / len(y)) / epochs
+                optimizer.param_groups[0]["lr"] = _RATE * float(1 - decay * done)
                 optimizer.zero_grad()
                 loss(module(features[rows], codes[rows]), y[rows]).backward()
                 optimizer.step()
@@ -141,7 +171,7 @@ class NetworkModel:
             since_best = epoch - np.nanargmin(history)
             if since_best == 0:
                 best = deepcopy(module.state_dict())
-            elif since_best == _PATIENCE:
+            elif since_best == patience:
                 break
         module.load_state_dict(best)
 
