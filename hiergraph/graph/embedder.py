@@ -42,35 +42,55 @@ lazy from hiergraph.graph.infomax import bipartite_graph, train
 
 
 class GraphEmbedder(BaseEstimator):
-    """Deep Graph Infomax on the graph that joins each row to its code. It never sees a target.
+    """Learn a vector for each code from the rows that carry it, without a target.
 
-    Rows carry the features and codes carry nothing, so a code that training never saw gets its
-    vector from its own rows, with no refit. Only :meth:`fit` and :meth:`graph` need torch.
+    This is Deep Graph Infomax on the graph that joins each row to its code. Rows carry the features
+    and codes carry nothing, so a code that training never saw gets its vector from its own rows,
+    with no refit. Only :meth:`fit` and :meth:`graph` need torch.
 
     Parameters
     ----------
-    dimensions, epochs, learning_rate
-        The vectors' length, and the steps and rate of Adam.
-    prior_rows : int
+    dimensions : int, default=8
+        The length of a vector.
+    epochs : int, default=100
+        The steps of Adam, each on all codes.
+    learning_rate : float, default=0.01
+        Adam's rate.
+    prior_rows : int, default=5
         Each code is given this many average rows beside its own, which shrinks a small code's mean.
-    device : str
-        Where to train: "cpu", "cuda" or "auto". A GPU gives the same vectors up to rounding.
-    random_state : int or None
+    device : {"cpu", "cuda", "auto"}, default="cpu"
+        Where to train. A GPU gives the same vectors up to rounding.
+    random_state : int or None, default=0
         Seeds the weights and corruptions. The order of the rows does not matter.
 
     Attributes
     ----------
     predictors_ : list of str
-        The columns read: all but ids and free text.
+        The columns that were read.
     loss_curve_ : ndarray of shape (epochs,)
-        A model that has learned nothing scores ``2 log 2``.
+        The loss at each step. A model that has learned nothing scores ``2 log 2``.
+    n_features_in_ : int
+        The number of columns seen in :meth:`fit`.
+
+    See Also
+    --------
+    KMeansPyramid : Clusters these vectors into a hierarchy.
+    EntityEmbedder : Vectors that are learned from a target.
+
+    References
+    ----------
+    .. [1] P. Veličković, W. Fedus, W. L. Hamilton, P. Liò, Y. Bengio and R. D. Hjelm, "Deep Graph
+       Infomax", ICLR, 2019.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from hiergraph import GraphEmbedder
     >>> loans = pd.DataFrame({"amount": [1.0, 2.0, 8.0, 9.0], "urban": ["y", "y", "n", "y"]})
     >>> embedder = GraphEmbedder(dimensions=2).fit(loans, ["a", "a", "b", "b"])
-    >>> embedder.embed(loans, ["a", "a", "new", "new"]).index.tolist()
-    ['a', 'new']
+    >>> vectors = embedder.embed(loans, ["a", "a", "new", "new"])
+    >>> vectors.index.tolist(), vectors.columns.tolist()
+    (['a', 'new'], ['dim_0', 'dim_1'])
     """
 
     def __init__(
@@ -93,10 +113,23 @@ class GraphEmbedder(BaseEstimator):
     def fit(
         self, features: Any, codes: Any, sample_weight: Any = None, *, predictors: Any = None
     ) -> Self:
-        """Train on a table of ``features`` and each row's code.
+        """Train on a table of features and each row's code.
 
-        ``codes`` and ``sample_weight`` are array-like, or name columns of ``features``. A lazy
-        frame needs the codes' name, and takes no weights. ``predictors`` are the columns to read.
+        Parameters
+        ----------
+        features : DataFrame or ndarray of shape (n_rows, n_columns)
+            The rows. They may be a lazy Polars, DuckDB or Spark frame.
+        codes : array-like of shape (n_rows,) or str
+            Each row's code, or the name of their column. A lazy frame needs the name.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice. A lazy frame takes none.
+        predictors : list of str or int, default=None
+            The columns to read. None takes all but the codes, ids and free text.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         frame, rows, weight = _grouped(features, codes, sample_weight)
         if predictors is None:
@@ -116,9 +149,21 @@ class GraphEmbedder(BaseEstimator):
         return self
 
     def embed(self, features: Any, codes: Any, sample_weight: Any = None) -> pd.DataFrame:
-        """One vector per distinct code, from its rows here; indexed by the code as text, sorted.
+        """Give each distinct code, seen in training or not, a vector from its rows here.
 
-        Blank codes share the index ``""``.
+        Parameters
+        ----------
+        features : DataFrame or ndarray of shape (n_rows, n_columns)
+            Rows with the columns ``predictors_``.
+        codes : array-like of shape (n_rows,) or str
+            Each row's code, or the name of their column.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice.
+
+        Returns
+        -------
+        DataFrame of shape (n_codes, dimensions)
+            Indexed by the code as text, sorted. Blank codes share the index ``""``.
         """
         frame, rows, weight = self._regrouped(features, codes, sample_weight)
         vectors = self.node_vectors(frame, rows, weight).T
@@ -127,14 +172,38 @@ class GraphEmbedder(BaseEstimator):
         return pd.DataFrame(vectors, index, names).dropna().sort_index()
 
     def discriminate(self, features: Any, codes: Any) -> pd.Series:
-        """Per code, the discriminator's log-odds that its rows are a real code's, not shuffled."""
+        """Score how much each code's rows look like those of a real code, not shuffled ones.
+
+        Parameters
+        ----------
+        features : DataFrame or ndarray of shape (n_rows, n_columns)
+            Rows with the columns ``predictors_``.
+        codes : array-like of shape (n_rows,) or str
+            Each row's code, or the name of their column.
+
+        Returns
+        -------
+        Series of shape (n_codes,)
+            The discriminator's log-odds, indexed as by :meth:`embed`.
+        """
         return self.embed(features, codes) @ self._weights["critic"]
 
     def graph(self, features: Any, codes: Any) -> HeteroData:
-        """The bipartite graph, with edges ``("row", "has", "code")``.
+        """Build the graph of rows and codes, for use with PyTorch Geometric.
 
-        ``graph["row"].x`` holds the scaled features of the rows, then the ``prior_rows`` of each
-        code. ``graph["code"].label`` lists the codes.
+        Parameters
+        ----------
+        features : DataFrame or ndarray of shape (n_rows, n_columns)
+            Rows with the columns ``predictors_``.
+        codes : array-like of shape (n_rows,) or str
+            Each row's code, or the name of their column.
+
+        Returns
+        -------
+        torch_geometric.data.HeteroData
+            With the edges ``("row", "has", "code")``. ``graph["row"].x`` holds the scaled features
+            of the rows, then the ``prior_rows`` of each code. ``graph["code"].label`` lists the
+            codes.
         """
         frame, rows, _ = self._regrouped(eager(features, "The graph").to_native(), codes, None)
         x = (np.column_stack(list(self._terms(frame))) - self._centre) / self._scale
@@ -195,6 +264,7 @@ class GraphEmbedder(BaseEstimator):
         return self._vectors(sums[0], sums[1:])
 
     def to_state(self) -> State:
+        """The arguments, and what was learned, as plain values and arrays."""
         params = self.get_params() | {"device": "cpu"}
         if not isinstance(self.random_state, Integral):
             params["random_state"] = None
@@ -211,6 +281,7 @@ class GraphEmbedder(BaseEstimator):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        """The embedder that :meth:`to_state` described."""
         embedder = cls(**state["params"])
         if "weights" in state:
             embedder._scalers = [

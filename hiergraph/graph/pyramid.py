@@ -31,38 +31,59 @@ _MOST_AT_ONCE, _BRANCHES = 20_000_000, 16
 
 
 class KMeansPyramid(BaseEstimator):
-    """Nested k-means clusters of code vectors; stands wherever a :class:`Hierarchy` does.
+    """Learn a hierarchy of codes as nested k-means clusters of their vectors.
 
-    The finest level clusters the codes, and each coarser one the centres of the level below,
-    weighted by their codes. In a :class:`BlendEncoder` the pyramid is learned anew at each fit;
-    to keep a fitted one, pass its ``hierarchy_``.
+    It stands wherever a :class:`Hierarchy` does. The finest level clusters the codes, and each
+    coarser one the centres of the level below, weighted by their codes. In a :class:`BlendEncoder`
+    the pyramid is learned anew at each fit; to keep a fitted one, pass its ``hierarchy_``.
 
     Parameters
     ----------
-    sizes : list of int, or Hierarchy, optional
+    sizes : list of int or Hierarchy, default=None
         The number of clusters per level, in any order; or a hierarchy whose level sizes on these
-        codes to copy. By default each level has a quarter of the one below, from at most 1,024.
+        codes to copy. With None, each level has a quarter of the one below, from at most 1,024.
         A size above the number of distinct vectors is lowered, with a warning.
-    embedder : GraphEmbedder or DataFrame, optional
-        What learns the vectors, or the vectors themselves, indexed by code.
-    random_state : int or None
+    embedder : GraphEmbedder or DataFrame, default=None
+        What learns the vectors, or the vectors themselves, indexed by code. None is a
+        :class:`GraphEmbedder` with its defaults.
+    random_state : int or None, default=0
+        Seeds the starts of k-means, and the default embedder.
 
     Attributes
     ----------
     hierarchy_ : Hierarchy
         The tree, as a table of codes and clusters.
     sizes_ : list of int
-        Finest first.
-    silhouettes_ : Series indexed by size
-        Of at most 2,000 codes; NaN where it is undefined.
-    vectors_ : DataFrame indexed by code
+        The number of clusters on each level, finest first.
+    silhouettes_ : Series of shape (n_levels,)
+        Each level's mean silhouette among at most 2,000 codes, indexed by its size; NaN where it is
+        undefined.
+    vectors_ : DataFrame of shape (n_codes, dimensions)
+        The vectors that were clustered, indexed by code.
     embedder_ : GraphEmbedder or None
+        The fitted embedder; None if the vectors were given.
+
+    See Also
+    --------
+    GraphEmbedder : Learns the vectors.
+    Hierarchy.from_table : Reads what :meth:`table` returns.
+
+    References
+    ----------
+    .. [1] P. J. Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of
+       cluster analysis", Journal of Computational and Applied Mathematics 20, 1987.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from hiergraph import KMeansPyramid
     >>> vectors = pd.DataFrame({"x": [0.0, 0.1, 5.0, 5.1]}, index=["a", "b", "c", "d"])
-    >>> KMeansPyramid([2], embedder=vectors).fit().clusters()[2].tolist()
-    [0, 0, 1, 1]
+    >>> pyramid = KMeansPyramid([2], embedder=vectors).fit()
+    >>> pyramid.table().head(3)
+      child          parent
+    0     a  cluster 0 of 2
+    1     b  cluster 0 of 2
+    2     c  cluster 1 of 2
     """
 
     def __init__(
@@ -84,7 +105,24 @@ class KMeansPyramid(BaseEstimator):
         *,
         predictors: Any = None,
     ) -> Self:
-        """Learn the vectors as :meth:`GraphEmbedder.fit` does, unless given, and cluster them."""
+        """Learn the vectors, unless they are given, and cluster them.
+
+        Parameters
+        ----------
+        features : DataFrame or ndarray of shape (n_rows, n_columns), default=None
+            The rows, as in :meth:`GraphEmbedder.fit`. Given vectors need none.
+        codes : array-like of shape (n_rows,) or str, default=None
+            Each row's code, or the name of their column.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            Frequencies: a weight of 2 is the row twice.
+        predictors : list of str or int, default=None
+            The columns to read. None takes all but the codes, ids and free text.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         if isinstance(self.embedder, pd.DataFrame):
             self.embedder_, vectors = None, _given_vectors(self.embedder)
         elif features is None or codes is None:
@@ -123,8 +161,21 @@ class KMeansPyramid(BaseEstimator):
     def observe(self, features: Any, codes: Any, *, final: bool = False) -> Self:
         """Place the codes that :meth:`fit` did not see at their nearest centre, by their rows here.
 
-        A later call places them again, unless this one is ``final``. With given vectors there is
-        nothing to do.
+        With given vectors there is nothing to do.
+
+        Parameters
+        ----------
+        features : DataFrame or ndarray of shape (n_rows, n_columns)
+            Rows with the columns that the embedder reads.
+        codes : array-like of shape (n_rows,) or str
+            Each row's code, or the name of their column.
+        final : bool, default=False
+            Whether these codes keep their places. Otherwise a later call places them again.
+
+        Returns
+        -------
+        self : object
+            This pyramid, whose ``hierarchy_`` and ``vectors_`` now hold the new codes.
         """
         check_is_fitted(self)
         if self.embedder_ is not None:
@@ -139,7 +190,13 @@ class KMeansPyramid(BaseEstimator):
         return self
 
     def clusters(self) -> pd.DataFrame:
-        """Each code's cluster number, with one column per level, named by its size."""
+        """List each code's cluster on every level.
+
+        Returns
+        -------
+        DataFrame of shape (n_codes, n_levels)
+            Cluster numbers from 0, indexed by code. A level's column is named by its size.
+        """
         check_is_fitted(self)
         levels = [self._finest]
         for above in self._above:
@@ -147,11 +204,19 @@ class KMeansPyramid(BaseEstimator):
         return pd.DataFrame(dict(zip(self.sizes_, levels, strict=True)), self.vectors_.index)
 
     def table(self) -> pd.DataFrame:
-        """The columns ``child`` and ``parent``, as :meth:`Hierarchy.from_table` reads them."""
+        """List the tree as :meth:`Hierarchy.from_table` reads it.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``child`` and ``parent``, with a row for each code and each cluster. The
+            top clusters have no parent.
+        """
         check_is_fitted(self)
         return pd.DataFrame({"child": self.hierarchy_.children, "parent": self.hierarchy_.parents})
 
     def to_state(self) -> State:
+        """The arguments, and what was learned, as plain values and arrays."""
         sizes = self.sizes
         return {
             "sizes": None if sizes is None or isinstance(sizes, Hierarchy) else as_list(sizes),
@@ -171,6 +236,7 @@ class KMeansPyramid(BaseEstimator):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        """The pyramid that :meth:`to_state` described."""
         index = pd.Index(state["codes"], name="code", dtype=str)
         vectors = pd.DataFrame(state["vectors"], index).add_prefix("dim_")
         fitted = state["embedder"] and GraphEmbedder.from_state(state["embedder"])
