@@ -8,11 +8,10 @@ from functools import partial
 import category_encoders
 import pandas as pd
 import polars as pl
-import torch
+from graph_peer import stock_infomax
 from reporting import RESULTS, machine, markdown
-from sklearn.preprocessing import QuantileTransformer, TargetEncoder
+from sklearn.preprocessing import TargetEncoder
 from timing import LOANS, SIZES, long_tailed, ours, side_by_side
-from torch_geometric.nn import DeepGraphInfomax, Linear, MeanAggregation
 
 from hiergraph import BlendEncoder, GraphEmbedder, Hierarchy
 from hiergraph.datasets import simulate_loans
@@ -65,31 +64,6 @@ def encoding():
 def transform_all(encoder, batches) -> None:
     for batch in batches:
         encoder.transform(batch)
-
-
-def stock_infomax(features: pd.DataFrame, codes: pd.Series) -> None:
-    """The same model, as PyTorch Geometric's examples train it: all messages in every epoch."""
-    x = torch.tensor(QuantileTransformer().fit_transform(features), dtype=torch.float32)
-    index, distinct = pd.factorize(codes)
-    row, code = torch.arange(len(x)), torch.tensor(index)
-
-    class Encoder(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            # The parts of SAGEConv, whose constructor fails on Python 3.15.
-            self.aggregate, self.linear = MeanAggregation(), Linear(x.shape[1], 8)
-
-        def forward(self, x):
-            return self.linear(self.aggregate(x[row], code, dim_size=len(distinct))).tanh()
-
-    model = DeepGraphInfomax(
-        8, Encoder(), lambda z, _: z.mean(0).sigmoid(), lambda x: x[torch.randperm(len(x))]
-    )
-    optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(100):
-        optimizer.zero_grad()
-        model.loss(*model(x)).backward()
-        optimizer.step()
 
 
 def with_predictors():
