@@ -90,10 +90,11 @@ class Entries:
 
 
 def holds_lists(frame: Eager | Lazy, name: str) -> bool:
-    dtype = frame.collect_schema()[name] if isinstance(frame, nw.LazyFrame) else frame[name].dtype
-    if dtype == nw.Object and isinstance(frame, nw.DataFrame):
-        return any(isinstance(cell, _LISTS) for cell in frame[name].drop_nulls().head(1000))
-    return dtype in (nw.List, nw.Array)
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect_schema()[name] in (nw.List, nw.Array)
+    if (column := frame.get_column(name)).dtype == nw.Object:
+        return any(isinstance(cell, _LISTS) for cell in column.drop_nulls().head(1000))
+    return column.dtype in (nw.List, nw.Array)
 
 
 def exploded(

@@ -135,7 +135,10 @@ def written_as_floats(text: pa.Array) -> bool:
 
 def loose(text: pa.Array) -> pa.Array:
     """What is left of a code without its letter case, punctuation and leading zeros."""
-    bare = pc.replace_substring_regex(pc.utf8_lower(text), rf"[^\pL\pN{SEPARATOR}]", "")
+    # The pattern of all alphabets takes longer to compile than a small batch does to encode.
+    wide = pc.string_is_ascii(pc.replace_substring(text, SEPARATOR, "")).false_count
+    kept = r"\pL\pN" if wide else "a-z0-9"
+    bare = pc.replace_substring_regex(pc.utf8_lower(text), f"[^{kept}{SEPARATOR}]", "")
     return pc.utf8_ltrim(bare, "0")
 
 
