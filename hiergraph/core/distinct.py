@@ -55,11 +55,25 @@ def _factorize(column: nw.Series[Any]) -> tuple[Ints, Any]:
     if not isinstance(native, pd.Series):
         return _encode(column.to_arrow())
     values = native.to_numpy() if isinstance(native.dtype, np.dtype) else native.array
+    index = None
+    if native.dtype == object:
+        # Hashing objects is quicker than converting them, so only the distinct ones are converted.
+        index, values = _distinct_objects(values)
     try:
-        return _encode(pa.array(values, from_pandas=True))
+        own, distinct = _encode(pa.array(values, from_pandas=True))
     except pa.ArrowException, OverflowError:
         # Arrow has no type for a column that mixes text and numbers.
-        return pd.factorize(np.asarray(values, object), use_na_sentinel=False)
+        own, distinct = _distinct_objects(np.asarray(values, object))
+    return own if index is None else own.take(index), distinct
+
+
+def _distinct_objects(values: Any) -> tuple[Ints, Any]:
+    """In order of appearance, the blank too. pandas' own option for that doubles its time."""
+    index, distinct = pd.factorize(values, size_hint=1024)
+    if not (blank := index < 0).any():
+        return index, distinct
+    place = index[: blank.argmax()].max(initial=-1) + 1
+    return np.where(blank, place, index + (index >= place)), np.insert(distinct, place, np.nan)
 
 
 def _encode(array: Any) -> tuple[Ints, pa.Array]:
