@@ -22,6 +22,7 @@ type Lazy = nw.LazyFrame[Any]
 type Term = Any
 # These mean "missing" among numbers and dates only: in a column of text, NA is Namibia.
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "?", ".")
+_PIECE = 100_000
 
 
 def wrap(X: Any) -> tuple[Eager | Lazy, Callable[[Any], Any]]:
@@ -125,6 +126,14 @@ def sample_rows(n_rows: int, size: int) -> Any:
     # One at random from each stretch: a fixed step could keep time with a pattern of the rows.
     starts = np.linspace(0, n_rows, size + 1).astype(np.int64)
     return np.random.default_rng(0).integers(starts[:-1], starts[1:])
+
+
+def pieces(frame: Eager, *per_row: Floats) -> list[tuple[Any, ...]]:
+    """The rows, and arrays that go with them, in pieces. That bounds the memory of scoring."""
+    if len(frame) <= _PIECE:
+        return [(frame, *per_row)]
+    slices = (slice(start, start + _PIECE) for start in range(0, len(frame), _PIECE))
+    return [(frame[rows], *(own[rows] for own in per_row)) for rows in slices]
 
 
 def with_floats(frame: Eager, new: dict[str, Floats], order: list[str]) -> Any:

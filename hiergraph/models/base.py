@@ -24,6 +24,7 @@ from hiergraph.core.frames import (
     names_of,
     numbers,
     paired,
+    pieces,
     with_floats,
     wrap,
 )
@@ -257,7 +258,7 @@ class BlendModel(BaseEstimator):
     def _parts(self, X: Any, exposure: Any, offset: Any) -> dict[str, Floats]:
         fitted, frame = self._fitted(), self._frame(X)
         offsets = self._offset(frame, exposure, offset)
-        batches = [fitted.parts(*batch) for batch in fitted.batches(frame, offsets)]
+        batches = [fitted.parts(*batch) for batch in pieces(frame, offsets)]
         parts = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
         if fitted.given:
             parts["(offset)"] = offsets[None]
@@ -270,7 +271,7 @@ class BlendModel(BaseEstimator):
     def _scores(self, X: Any, exposure: Any, offset: Any) -> Iterator[tuple[Floats, Scored]]:
         """For each batch of rows, its margins, and how they came about."""
         fitted, frame = self._fitted(), self._frame(X)
-        for batch, own in fitted.batches(frame, self._offset(frame, exposure, offset)):
+        for batch, own in pieces(frame, self._offset(frame, exposure, offset)):
             scored = fitted.score(batch, own)
             yield fitted.shift + fitted.scale * (fitted.intercept + scored.margin) + own, scored
 

@@ -24,8 +24,6 @@ from hiergraph.predictors.matrix import Matrix
 from hiergraph.serving.codes import FittedCode, variance_rows
 from hiergraph.serving.terms import Reading, Term
 
-_BATCH = 100_000
-
 
 class Scored(NamedTuple):
     """Rows as the model sees them. Margins have shape (n_outputs, n_rows), in the fit's units."""
@@ -84,14 +82,6 @@ class FittedModel:
     noise: float
     given: dict[str, str | None]
     files: Sequence[tuple[int, str]] = ()
-
-    @staticmethod
-    def batches(frame: Eager, *per_row: Floats) -> list[tuple[Any, ...]]:
-        """The rows in pieces, which bounds the memory that scoring takes."""
-        if len(frame) <= _BATCH:
-            return [(frame, *per_row)]
-        pieces = (slice(start, start + _BATCH) for start in range(0, len(frame), _BATCH))
-        return [(frame[rows], *(own[rows] for own in per_row)) for rows in pieces]
 
     def score(self, frame: Eager, offset: Floats) -> Scored:
         X = self.matrix.read(frame)

@@ -13,7 +13,7 @@ from hiergraph.blend.boosting import FoldTrees
 from hiergraph.blend.joint import Data, JointFit
 from hiergraph.blend.linear import Linear
 from hiergraph.core.checks import PACKAGE
-from hiergraph.core.frames import Eager, examples, generator, paired
+from hiergraph.core.frames import Eager, examples, generator, paired, pieces
 from hiergraph.core.periods import by_period
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
@@ -206,7 +206,7 @@ def _balanced(model: FittedModel, frame: Eager, data: Data) -> FittedModel:
     """Under a log link, move the intercept so that the training rows' total is the actual one."""
     predicted = sum(
         data.task.inverse(model.intercept + offset + model.score(batch, offset).margin)[0] @ weight
-        for batch, offset, weight in model.batches(frame, data.offset[0], data.weight)
+        for batch, offset, weight in pieces(frame, data.offset[0], data.weight)
     )
     shift = data.task.link(data.y[0] @ data.weight) - data.task.link(np.array(predicted))
     return replace(model, intercept=model.intercept + shift)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hiergraph.core.frames import Eager, Floats, Lazy
+from hiergraph.core.frames import Eager, Floats, Lazy, pieces
 from hiergraph.core.storage import State
 from hiergraph.core.target import Target
 from hiergraph.core.tasks import TASKS
@@ -44,7 +44,8 @@ class SetEncoding:
 
     def look_up(self, frame: Eager, strict: bool) -> Floats:
         """Shape (n_columns, n_rows)."""
-        return self.outputs(self.term.read(0, *self.code.locate(frame, strict)))
+        located = (self.code.locate(rows, strict) for (rows,) in pieces(frame))
+        return np.hstack([self.outputs(self.term.read(0, *own)) for own in located])
 
     def of_training_rows(self, code: Code) -> Floats:
         return self.outputs(self.term.read(0, *code.located))
