@@ -196,7 +196,10 @@ def entities(case: Case) -> Iterator[Job]:
 def models(case: Case) -> Iterator[Job]:
     X, y = case.loans
     own, peer = BlendClassifier(NAICS), peers.EncodedTrees("binary")
-    yield beside(case, against("`BlendClassifier.fit`", own.fit, peer.fit, X, y))
+    if case.largest:
+        own.fit(X[:LOANS], y[:LOANS])
+    else:
+        yield against("`BlendClassifier.fit`", own.fit, peer.fit, X, y)
     yield beside(case, against("`predict_proba`", own.predict_proba, peer.predict, X))
     yield beside(case, against("`predict_proba`, one row", own.predict_proba, peer.predict, X[:1]))
     yield Job("`table`", own.table)
@@ -284,7 +287,8 @@ PARTS = {
         "The models",
         "Seven predictors and one code, beside `TargetEncoder` on five levels and 200 XGBoost "
         "trees of depth 4, with their SHAP values and pickle. The linear base's peer is "
-        "`LogisticRegression` on flags.",
+        "`LogisticRegression` on flags. The largest table is scored by a model of its first tenth; "
+        "a fit on all of it is among the [checks of the models](model_checks.md).",
     ),
     series: (
         "Demand features",
