@@ -15,8 +15,7 @@ from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.io.cells import identifier, whole_numbers
 from hiergraph.io.reading import TableFile
 
-_PEEK_ROWS, _FEW_VALUES = 10_000, 50
-_ROW, _KEY, _REPEATS = "_hiergraph_row", "_hiergraph_key", "_hiergraph_repeats"
+_ROW, _KEY = "_hiergraph_row", "_hiergraph_key"
 
 
 def sample(source: TableFile, texts: Sequence[str], n_rows: int) -> pd.DataFrame:
@@ -32,17 +31,9 @@ def fit(
 ) -> int:
     """Fit on the rows with a target, and return the number of the others."""
     rows, target = source.typed(texts), identifier(roles["y"])
-    # A code has few different rows if the target is a class, and a weight counts as repeats.
-    counted = (
-        list(roles) == ["y"]
-        and not encoder.predictors
-        and len(rows.select(target).limit(_PEEK_ROWS).distinct()) <= _FEW_VALUES
-    )
-    weights = {"sample_weight": _REPEATS} if counted else {}
-    with compact_copy(source, rows, _read_by(encoder, texts, roles), counted) as rows:
-        encoder.fit(rows.filter(f"{target} IS NOT NULL"), **roles, **weights)
-        unlabelled = rows.filter(f"{target} IS NULL").sum(_REPEATS if counted else "1")
-        return int(unlabelled.fetchall()[0][0] or 0)
+    with compact_copy(source, rows, _read_by(encoder, texts, roles)) as rows:
+        encoder.fit(rows.filter(f"{target} IS NOT NULL"), **roles)
+        return len(rows.filter(f"{target} IS NULL"))
 
 
 def cross_fit(
@@ -79,17 +70,13 @@ def _numbered(source: TableFile, texts: Sequence[str]) -> Relation:
 
 @contextmanager
 def compact_copy(
-    source: TableFile, rows: Relation, columns: Collection[str] = (), counted: bool = False
+    source: TableFile, rows: Relation, columns: Collection[str] = ()
 ) -> Iterator[Relation]:
-    """A fit scans its rows several times, so the ``columns`` it reads are parsed once, to Parquet.
-
-    If they are ``counted``, equal rows become one, with their number in ``_REPEATS``.
-    """
-    kept = ", ".join(map(identifier, dict.fromkeys(columns or rows.columns)))
-    if source.is_parquet and not counted:
-        yield rows.select(kept)
+    """A fit scans its rows several times, so its ``columns`` are parsed once, to Parquet."""
+    rows = rows.select(", ".join(map(identifier, dict.fromkeys(columns or rows.columns))))
+    if source.is_parquet:
+        yield rows
         return
-    rows = rows.aggregate(f"{kept}, count(*) AS {_REPEATS}", kept) if counted else rows.select(kept)
     with TemporaryDirectory() as scratch:
         copy = str(Path(scratch, "rows.parquet"))
         rows.write_parquet(copy)

@@ -203,3 +203,13 @@ def test_a_failure_is_one_line_and_loses_nothing(run, tmp_path, command, cause):
     status, _, messages = run(command)
     assert status == 1 and cause in messages.splitlines()[-1] and "Traceback" not in messages
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_streamed_file_of_few_distinct_rows_keeps_its_counts(run, monkeypatch):
+    monkeypatch.setattr(fitting, "STREAM_ABOVE", 100)
+    rows = pd.DataFrame({"code": np.arange(3000) % 30})
+    rows.assign(y=1 * (rows["code"] % 3 == 0)).to_csv("t.csv", index=False)
+    run("fit t.csv --target y --code code --out m")
+    encoder = hiergraph.load("m")
+    assert encoder.table()["count"][0] == 3000
+    np.testing.assert_allclose(encoder.transform(rows[:2])["code"], [1, 0], atol=0.01)
