@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyRelation as Relation
@@ -14,7 +15,10 @@ from hiergraph.core.frames import Floats
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.io.cells import identifier, whole_numbers
 from hiergraph.io.reading import TableFile
+from hiergraph.predictors.copies import row_hashes
+from hiergraph.predictors.matrix import Matrix
 
+_SEARCHED_ROWS = 100_000
 _ROW, _KEY = "_hiergraph_row", "_hiergraph_key"
 
 
@@ -41,10 +45,11 @@ def cross_fit(
 ) -> tuple[dict[str, Floats], int]:
     """As :func:`fit`, but first return the new columns for all rows, mapped from disk."""
     blank = f"{identifier(roles['y'])} IS NULL"
-    key = f"hash({identifier(roles['groups'])}) >> 1" if "groups" in roles else _ROW
     columns = [*_read_by(encoder, texts, roles), _ROW]
     with compact_copy(source, _numbered(source, texts), columns) as rows:
         n_unlabelled = len(rows.filter(blank))
+        together = [roles["groups"]] if "groups" in roles else _copied(rows, texts, encoder)
+        key = f"{_hash(together)} >> 1" if together else _ROW
         rows = rows.select(f"*, CAST({key} AS BIGINT) AS {_KEY}")
         labelled = rows.filter(f"NOT {blank}")
         parts = [encoder.fit_transform(labelled, **(roles | {"groups": None}), key=_KEY)]
@@ -58,6 +63,26 @@ def cross_fit(
                 row, *columns = (column.to_numpy() for column in batch.columns)
                 values[:, row] = columns
     return dict(zip(names, values, strict=True)), n_unlabelled
+
+
+def _copied(rows: Relation, codes: Sequence[str], encoder: BlendEncoder) -> list[str]:
+    """The columns that show a row's copies, which must share a fold; none if it has none."""
+    if not (predictors := list(encoder.predictors)):
+        return []
+    columns, step = [*codes, *predictors], max(len(rows) // _SEARCHED_ROWS, 1)
+    # Drawn by their content, a row's copies come with it, however long the file is.
+    drawn = rows.select(f"{_hash(columns)} AS own").filter(f"own % {step} = 0")
+    if not drawn.aggregate("count(*) > count(DISTINCT own)").fetchall()[0][0]:
+        return []
+    table = rows.filter(f"hash({_ROW}) % {step} = 0").df()
+    frame = nw.from_native(table)
+    nodes = [pd.factorize(table[name])[0] for name in codes]
+    alike_by_chance = row_hashes(Matrix.fit(frame, predictors).read(frame), nodes) is None
+    return [] if alike_by_chance else columns
+
+
+def _hash(columns: Sequence[str]) -> str:
+    return f"hash({', '.join(map(identifier, columns))})"
 
 
 def _read_by(encoder: BlendEncoder, texts: Sequence[str], roles: dict[str, Any]) -> list[str]:

@@ -213,3 +213,19 @@ def test_a_streamed_file_of_few_distinct_rows_keeps_its_counts(run, monkeypatch)
     encoder = hiergraph.load("m")
     assert encoder.table()["count"][0] == 3000
     np.testing.assert_allclose(encoder.transform(rows[:2])["code"], [1, 0], atol=0.01)
+
+
+@pytest.mark.parametrize("copies", [True, False])
+def test_only_copies_of_a_streamed_row_share_a_fold(run, monkeypatch, copies):
+    monkeypatch.setattr(fitting, "STREAM_ABOVE", 100)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500) if copies else rng.integers(2, size=1500)
+    rows = pd.DataFrame({"code": rng.integers(400, size=1500), "x": x})
+    pd.concat([rows.assign(y=rng.integers(2, size=1500))] * 2).to_csv("t.csv", index=False)
+    run("fit t.csv --target y --code code --extras count --out m --features f.csv")
+    found = pd.read_csv("f.csv")
+    if copies:
+        assert found["code"].corr(found["y"]) < 0.07
+    # A predictor of two values makes rows alike that are no copies.
+    counts = found["code_count"].to_numpy().reshape(2, -1)
+    assert np.array_equal(*counts) == copies
