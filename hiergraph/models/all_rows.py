@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 
 from hiergraph.blend.effects import Effects
-from hiergraph.blend.joint import Data
+from hiergraph.blend.joint import Coded, Data
 from hiergraph.core.batches import with_computed
 from hiergraph.core.frames import Eager, Floats, Lazy, collected
 from hiergraph.core.lazy import narrowed
@@ -20,6 +20,7 @@ from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
 from hiergraph.hierarchy.rows import EngineRows, group_rows
 from hiergraph.models.fitted import FittedModel
+from hiergraph.models.wild_rows import Bounds, warn_of_changes
 from hiergraph.serving.codes import Code, node_figures, row_figures
 from hiergraph.serving.terms import Term
 
@@ -43,18 +44,19 @@ def refitted(
     response: Response,
     codes: Sequence[Code],
     effects: Sequence[Effects],
-    noise: float,
+    bounds: Bounds | None,
 ) -> FittedModel:
-    """``effects`` are those of the ``codes`` on the sample."""
+    """``effects``, those of the ``codes``, and the ``bounds`` come from the sample."""
     terms, response = response.named()
     needed = [name for name in model.layout.columns if name not in model.layout.optional]
     frame, task = narrowed(frame, needed, **terms), TASKS[model.target.task]
+    bounds, noise = bounds and _with_all_rows(bounds, frame, response, codes), model.noise
     # No code is new to this pass, so none may be reported as that.
     tables = [replace(c, labelled=np.ones(len(c.tree), bool)) for c in model.codes]
     fits, served = [own.on_all_rows() for own in effects], list(model.terms)
     first_stage = replace(model, codes=list(tables), terms=served, averaging=0.0, second=None)
     for i in sorted(range(len(codes)), key=lambda i: len(tables[i].tree)) * _SWEEPS:
-        sums, fit = _node_sums(first_stage, i, frame, response, codes[i]), fits[i]
+        sums, fit = _node_sums(first_stage, i, frame, response, bounds, codes[i]), fits[i]
         fit.weight = sums.pop("curvature")[None]
         fit.total = sums.pop("slope") + fit.weight * fit.value
         fit.learn_variances(noise, steps=6)
@@ -68,11 +70,29 @@ def refitted(
     return replace(model, codes=tables, terms=served, ratios=[fit.ratios for fit in fits])
 
 
+def _with_all_rows(
+    bounds: Bounds, frame: Lazy, response: Response, codes: Sequence[Code]
+) -> Bounds | None:
+    """The bounds by node, or None if no row is beyond them. A sample may lack a rare code."""
+    outlying = collected(frame.filter(bounds.is_outlying(response)))
+    if not len(outlying):
+        return None
+    given, coded = response.on(outlying), [on_sample(code, outlying).coded for code in codes]
+    bounds = bounds.with_codes(given, coded, [code.rows.sum([None])[0, 0] for code in codes])
+    warn_of_changes(given, bounds.tamed(given, coded))
+    return bounds
+
+
 def _node_sums(
-    model: FittedModel, position: int, frame: Lazy, response: Response, code: Code
+    model: FittedModel,
+    position: int,
+    frame: Lazy,
+    response: Response,
+    bounds: Bounds | None,
+    code: Code,
 ) -> dict[str, Floats]:
     """Each of :func:`_row_terms`, summed over each node's own rows."""
-    terms = partial(_row_terms, model, position, response)
+    terms = partial(_row_terms, model, position, response, bounds)
     sizes = {name: len(term) for name, term in terms(collected(frame.head(0))).items()}
     names = [f"_hiergraph_{i}" for i in range(sum(sizes.values()))]
 
@@ -87,12 +107,16 @@ def _node_sums(
 
 
 def _row_terms(
-    model: FittedModel, position: int, response: Response, batch: Eager
+    model: FittedModel, position: int, response: Response, bounds: Bounds | None, batch: Eager
 ) -> dict[str, Floats]:
     """Weighted terms of shape (n_outputs or 1, n_rows), for the code at ``position``."""
-    response = response.on(batch)
-    data = Data.of(TASKS[model.target.task], response, [], (model.shift, model.scale))
+    response, task = response.on(batch), TASKS[model.target.task]
+    data = Data.of(task, response, [], units := (model.shift, model.scale))
     scored = model.score(batch, data.offset)
+    if bounds:
+        cells = zip(model.codes, scored.cells, strict=True)
+        codes = [Coded(code.tree, cell % len(code.tree)) for code, (cell, _) in cells]
+        data = Data.of(task, bounds.tamed(response, codes), [], units)
     margin = model.intercept + data.offset + scored.predictors
     margin = margin + sum(reading.part for reading in scored.readings)
     effect = scored.readings[position].part - model.terms[position].value[0, :, :1]

@@ -1,6 +1,5 @@
 """The models' one fit, top to bottom: group the rows, fit two stages, tabulate."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,10 +9,9 @@ import narwhals as nw
 import numpy as np
 
 from hiergraph.blend.boosting import FoldTrees
-from hiergraph.blend.joint import Data, JointFit
+from hiergraph.blend.joint import Coded, Data, JointFit
 from hiergraph.blend.linear import Linear
-from hiergraph.core.checks import PACKAGE
-from hiergraph.core.frames import Eager, examples, generator, paired, pieces
+from hiergraph.core.frames import Eager, generator, paired, pieces
 from hiergraph.core.periods import by_period
 from hiergraph.core.response import Response
 from hiergraph.core.tasks import TASKS
@@ -24,6 +22,7 @@ from hiergraph.models import all_rows, first_stage, second_stage
 from hiergraph.models.fitted import FittedModel, Scored
 from hiergraph.models.intervals import Intervals
 from hiergraph.models.second_stage import SecondStage
+from hiergraph.models.wild_rows import Bounds, warn_of_changes
 from hiergraph.predictors.copies import row_hashes
 from hiergraph.predictors.matrix import Matrix
 from hiergraph.predictors.screen import KEPT_BY_MODELS
@@ -35,8 +34,6 @@ SAMPLE_ROWS = 500_000
 _FOLDS = 4
 _UNOBSERVED = 0.3
 _AVERAGING = np.linspace(0, 1, 5)
-# A row is wild this many times as far from the median as the outermost but a few.
-_WILD = 30
 
 
 def fit(
@@ -68,7 +65,10 @@ def fit(
         X = np.vstack([X.T, times - times.max()], dtype=np.float32).T
         matrix, periods = Matrix([*matrix.columns, replace(clock, fixed=0.0)]), by_period(times)
     categorical = matrix.n_categories > 0
-    data = Data.of(TASKS[response.target.task], _tamed(response), [code.coded for code in codes])
+    tamed, bounds = _tamed(response, coded := [code.coded for code in codes])
+    if complete:
+        warn_of_changes(response, tamed)
+    data = Data.of(TASKS[response.target.task], tamed, coded)
 
     # Deal the rows into folds. Rows of a group, and copies of a row, must stay together.
     whole, hashes = first_stage.codes_held_whole(data, rng), None
@@ -153,7 +153,7 @@ def fit(
         model = _balanced(model, frame, data)
     if isinstance(inputs.frame, nw.LazyFrame):
         tick("Effects from all rows")
-        model = all_rows.refitted(model, inputs.frame, inputs.response, grouped, effects, noise)
+        model = all_rows.refitted(model, inputs.frame, inputs.response, grouped, effects, bounds)
     return model
 
 
@@ -180,26 +180,12 @@ def _held_out(
     return served, Scored(joint.held_out(joint.predictors_part), cells, readings, new, {})
 
 
-def _tamed(response: Response) -> Response:
-    """A regression's target with any wild rows pulled in: one would swamp all others' errors."""
-    if response.target.task != "regression":
-        return response
-    away = response.y - (response.offsets[0] if response.offsets else 0)
-    away -= np.median(away)
-    if len(distance := np.abs(away[away != 0])) < 100:
-        return response
-    few = max(5, len(distance) // 500)
-    outer = np.partition(distance, -few)[-few]
-    if not (wild := np.abs(away) > _WILD * outer).any():
-        return response
-    y = response.y - np.where(wild, away - np.sign(away) * 2 * outer, 0)
-    warnings.warn(
-        f"y is far from all other rows in {wild.sum()} row(s), with {examples(response.y[wild])}. "
-        f"The fit takes that as {examples(y[wild].round(3))}. If y is a skewed amount, pass "
-        "task='gamma' or task='tweedie'.",
-        skip_file_prefixes=PACKAGE,
-    )
-    return replace(response, y=y)
+def _tamed(response: Response, codes: Sequence[Coded]) -> tuple[Response, Bounds | None]:
+    """A regression's target with any wild rows pulled in, and the bounds that told them."""
+    if (bounds := Bounds.of(response)) is None:
+        return response, None
+    counts = [1.0 * np.bincount(code.node, minlength=len(code.tree)) for code in codes]
+    return bounds.with_codes(response, codes, counts).tamed(response, codes), bounds
 
 
 def _balanced(model: FittedModel, frame: Eager, data: Data) -> FittedModel:

@@ -1,12 +1,14 @@
 """The models on tables that are awkward but ordinary."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from sklearn.model_selection import cross_val_score
 
-from hiergraph import BlendClassifier, BlendRegressor, GraphEmbedder
+from hiergraph import BlendClassifier, BlendRegressor, GraphEmbedder, Hierarchy
+from hiergraph.models import fitting
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"c": rng.integers(200, size=2000), "x": rng.normal(size=2000)})
@@ -18,6 +20,31 @@ def test_a_wild_row_does_not_move_the_others():
     with pytest.warns(UserWarning, match="far from all other rows in 1 row"):
         model = BlendRegressor("c").fit(X, np.append(1e5, Y[1:]))
     assert np.mean((model.predict(X) - MARGIN) ** 2) < 0.2
+
+
+@pytest.mark.parametrize("kind", ["code", "ancestor", "set"])
+def test_rows_that_are_far_out_together_are_not_wild(kind):
+    rng = np.random.default_rng(0)
+    code, y = rng.integers(1000, 1100, 5000), rng.normal(10, 1, 5000)
+    code[:8], y[:8] = 9900 + np.arange(8) * (kind == "ancestor"), rng.normal(500, 5, 8)
+    rows = pd.DataFrame({"c": [[c, c % 3] for c in code] if kind == "set" else code})
+    tree = Hierarchy.from_prefixes([2]) if kind == "ancestor" else None
+    y[7] = 1e7
+    with pytest.warns(UserWarning, match="far from all other rows in 1 row"):
+        model = BlendRegressor({"c": tree}).fit(rows, y)
+    assert model.predict(rows.iloc[[0, -1]]) == pytest.approx([500, 10], rel=0.05)
+
+
+@pytest.mark.parametrize("lazy", [lambda rows: pl.from_pandas(rows).lazy(), duckdb.from_df])
+def test_all_rows_of_a_lazy_frame_have_the_same_bounds(monkeypatch, lazy):
+    monkeypatch.setattr(fitting, "SAMPLE_ROWS", 1000)
+    rows = X.assign(y=Y)
+    rows.loc[:3, ["c", "y"]] = [[999, 499], [999, 500], [999, 501], [0, 1e6]]
+    with pytest.warns(UserWarning, match="far from all other rows in 1 row"):
+        model = BlendRegressor("c").fit(lazy(rows), "y")
+    predicted = model.predict(rows)
+    assert predicted[0] == pytest.approx(500, rel=0.05)
+    assert np.mean((predicted - MARGIN)[4:] ** 2) < 0.4
 
 
 @pytest.mark.parametrize("seed", range(3))
