@@ -37,9 +37,16 @@ class Trees:
         y: Any,
         validation: tuple[np.ndarray, Any] | None = None,
         weight: Any = None,
+        exposure: Any = None,
     ) -> Trees:
-        """Weights are scaled to a mean of 1, so that their unit does not change the trees."""
+        """Neither the unit of ``weight`` nor that of ``exposure`` changes the trees.
+
+        Weights are scaled to a mean of 1. With an exposure, ``y`` is a rate per unit of it; their
+        product, in which a leaf's size is measured, has no such unit.
+        """
         weight = None if weight is None else weight / weight.mean()
+        if exposure is not None:
+            weight = exposure if weight is None else weight * exposure
         rows = xgb.QuantileDMatrix(_padded(X), y, weight=weight)
         if validation is None:
             self.booster_ = xgb.train(self.settings, rows, _ROUNDS)

@@ -47,7 +47,7 @@ def predict_held_out(
         X = np.hstack([others[data.rows], encoded], dtype=np.float32)
         train, tuning, test = np.split(X, np.cumsum([len(split.train), len(split.validation)]))
         validation = (tuning, problem.y[split.validation]) if len(tuning) else None
-        weights = {"weight": mass[split.train]} if data.given else {}
+        weights = {role.removeprefix("sample_"): own for role, own in data.given.items()}
         own = encoded[-len(test) :, : 0 if method.name == BASELINE else n_values]
         for name in method.models:
             if name == "alone":

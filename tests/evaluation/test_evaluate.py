@@ -167,3 +167,16 @@ def test_the_tree_shows_true_counts_and_means_and_the_variance_sits_on_the_plant
         result.tree.set_index("label").loc[truth.index, ["rows", "raw"]], truth
     )
     assert result.variances["share"].idxmax() == "subsector"
+
+
+def test_the_unit_of_exposure_changes_no_gain():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"c": rng.integers(30, size=3000), "e": rng.uniform(0.5, 1, 3000)})
+    rows["y"] = rng.poisson(0.3 * rows["e"] * np.exp(np.sin(rows["c"])))
+    years, days = (
+        evaluate(rows.assign(e=rows["e"] * unit), "y", "c", exposure="e", splits=1)
+        .scores.difference("flat blend", "no code", "seen")
+        .value
+        for unit in (1, 365)
+    )
+    assert years > 5 and days == pytest.approx(years, abs=0.1)
