@@ -233,6 +233,10 @@ def _joint(problem: Problem, name: str, description: str, codes: Mapping[str, An
     recipe = _recipe(problem, BlendClassifier if problem.classes else BlendRegressor, codes)
 
     def encode(data: SplitData) -> np.ndarray:
+        if problem.classes and np.ptp(data.y) == 0:
+            # A classifier refuses a single class, which is all that a split may be left with.
+            chances = np.eye(len(problem.classes))[np.full(len(data.node[data.others]), data.y[0])]
+            return np.hstack([predicted := _outputs(problem, chances), 0 * predicted])
         model = data.estimator(recipe).set_params(progress=False)
         # A frame needs a column, even where none is read.
         X = data.X[recipe.columns or [problem.code]]
@@ -256,6 +260,10 @@ def _predicted(problem: Problem, model: Any, X: pd.DataFrame) -> Floats:
         return model.predict(X)[:, None]
     chances = np.zeros((len(X), len(problem.classes)))
     chances[:, model.classes_] = model.predict_proba(X)
+    return _outputs(problem, chances)
+
+
+def _outputs(problem: Problem, chances: Floats) -> Floats:
     return chances[:, 1:] if problem.task == "binary" else chances
 
 

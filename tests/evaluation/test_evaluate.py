@@ -12,6 +12,7 @@ from hiergraph.evaluation.problem import Problem
 from hiergraph.evaluation.recipe import program
 from hiergraph.evaluation.roles import Roles
 from hiergraph.evaluation.trial import predict_held_out
+from hiergraph.evaluation.verdict import JOINT
 
 NAICS = Hierarchy.naics()
 SMALL = simulate_loans(800, 40).loans
@@ -180,3 +181,13 @@ def test_the_unit_of_exposure_changes_no_gain():
         for unit in (1, 365)
     )
     assert years > 5 and days == pytest.approx(years, abs=0.1)
+
+
+@pytest.mark.parametrize("labels", [(0, 1, 1), (1, 0, 0), ("a", "b", "c")])
+def test_a_split_that_trains_on_one_class_predicts_it(labels):
+    rows = pd.DataFrame({"c": np.arange(200) % 10, "y": labels[0]})
+    rows.loc[rows["c"] == 3, "y"] = np.resize(labels[1:], 20)
+    held_out = evaluate(rows, "y", "c").scores.held_out
+    unseen = held_out.unseen & (held_out.rows % 10 == 3)
+    predicted = held_out.predictions[JOINT, "xgboost"][unseen].reshape(20, -1)
+    assert (predicted[:, 0] == (labels[0] != 0)).all()
