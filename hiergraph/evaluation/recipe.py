@@ -95,7 +95,12 @@ def _fitting(problem: Problem, recipe: Recipe) -> tuple[str, str, list[str]]:
     weight, exposure, time = problem.roles
     y = f"table[{problem.target!r}]"
     y += f" == {problem.classes[-1]!r}" if problem.task == "binary" else ""
-    lines = [f"table = table.dropna(subset={[problem.target, *filter(None, [time])]!r})"]
+    needed = [problem.target, *filter(None, [time])]
+    lines = [f"table = table.dropna(subset={needed!r})"]
+    for name in needed:
+        labels = name == problem.target and any(isinstance(c, str) for c in problem.classes)
+        if labels or f"no {name}" in problem.dropped:
+            lines.append(f"table = table[table[{name!r}].astype(str).str.strip() != '']")
     if recipe.estimator is TargetEncoder:
         if exposure:
             lines.append(f"table = table[table[{exposure!r}] > 0]")

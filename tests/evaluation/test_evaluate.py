@@ -191,3 +191,12 @@ def test_a_split_that_trains_on_one_class_predicts_it(labels):
     unseen = held_out.unseen & (held_out.rows % 10 == 3)
     predicted = held_out.predictions[JOINT, "xgboost"][unseen].reshape(20, -1)
     assert (predicted[:, 0] == (labels[0] != 0)).all()
+
+
+def test_the_program_leaves_out_blank_targets():
+    rows = pd.DataFrame({"c": np.arange(200) % 10, "y": np.resize(["yes", "no", "", " "], 200)})
+    problem, names = Problem.of(rows, "y", "c").with_predictors(), {}
+    flat = default_methods(problem, [2], network=False, few=True)[1]
+    exec(program(problem, flat.recipe), names)
+    encoded = names["encode"](rows)
+    assert len(encoded) == 100 and encoded["c"].mean() == pytest.approx(0.5, abs=0.02)
