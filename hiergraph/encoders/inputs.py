@@ -151,7 +151,8 @@ class Inputs:
             pyramid = fitted = vectors = entries = None
             if members := self.sets.get(name):
                 described = predictors if embedder or name in self.learned else []
-                frame, entries = exploded(frame, name, members, described)
+                hierarchy = Hierarchy() if name in self.learned else source
+                frame, entries = exploded(frame, name, members, hierarchy, others=described)
                 weight = None if weight is None else weight[entries.row]
             if name in self.learned:
                 pyramid = clone(source).fit(frame, name, weight, predictors=predictors)

@@ -334,7 +334,7 @@ def _grouped(
         coded, name = wrap(code_frame(_one_a_row(frame, codes)))[0], "code"
     if holds_lists(coded, name):
         # A row has an edge to each of its codes.
-        coded, entries = exploded(coded, name, CodeSet(columns=[name]))
+        coded, entries = exploded(coded, name, CodeSet(columns=[name]), Hierarchy(), known)
         real = np.delete(np.arange(len(coded)), entries.starts)
         coded, row = coded[real], entries.row[real]
         frame, weight = eager(frame, "A list")[row], None if weight is None else weight[row]

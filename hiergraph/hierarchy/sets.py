@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hiergraph.core.frames import Eager, Ints, Lazy, require
-from hiergraph.hierarchy.text import SPACES, TEXT
+from hiergraph.hierarchy.kinds import Hierarchy
+from hiergraph.hierarchy.text import SPACES, TEXT, Spelling
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -98,11 +99,17 @@ def holds_lists(frame: Eager | Lazy, name: str) -> bool:
 
 
 def exploded(
-    frame: Eager | Lazy, name: str, members: CodeSet, others: Sequence[str] = ()
+    frame: Eager | Lazy,
+    name: str,
+    members: CodeSet,
+    hierarchy: Hierarchy,
+    known: Sequence[Spelling] | None = None,
+    others: Sequence[str] = (),
 ) -> tuple[Eager, Entries]:
     """A frame with a row for each entry: its code as ``name``, and its row's ``others``.
 
-    Blanks are dropped, and a code that a row has twice counts once.
+    Blanks are dropped, and a code that a row has twice counts once, in any spellings that the
+    ``hierarchy`` reads alike. ``known`` is how training spelt them.
     """
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(
@@ -125,10 +132,24 @@ def exploded(
     entry = np.sort(np.concatenate(pairs), kind="stable")
     entry = entry[np.diff(entry, prepend=-1) > 0]
     row, code = entry >> bits, entry & (2**bits - 1)
-    table = pd.DataFrame({name: pd.Categorical.from_codes(code - 1, pd.Index(codes, object))})
+    read = hierarchy.read(
+        nw.from_native(_table(name, np.arange(len(codes) + 1), codes)), name, known
+    )
+    alike = pd.factorize(hierarchy.identify(read.paths).to_pandas(), use_na_sentinel=False)[0][
+        read.index
+    ]
+    if len(np.unique(alike)) < len(alike):
+        first = ~pd.Index(row << bits | alike[code]).duplicated()
+        row, code = row[first], code[first]
+    table = _table(name, code, codes)
     if others:
         table[others] = frame.select(others).to_pandas().iloc[row].reset_index(drop=True)
     return nw.from_native(table), Entries(row)
+
+
+def _table(name: str, code: Ints, codes: Any) -> pd.DataFrame:
+    """``code`` counts the ``codes`` from 1, and is 0 for a blank."""
+    return pd.DataFrame({name: pd.Categorical.from_codes(code - 1, pd.Index(codes, object))})
 
 
 def _cells(column: nw.Series[Any], delimiter: str | None) -> pd.Series:

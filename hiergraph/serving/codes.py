@@ -126,7 +126,7 @@ class FittedCode:
         """Each row's cell in the tree of training and its vector; or each of the entries'."""
         entries = None
         if self.members:
-            frame, entries = exploded(frame, self.column, self.members)
+            frame, entries = self._exploded(frame, self.members)
         cell = self._matcher.match(frame, strict=strict)
         if self.vectors is None:
             return cell, None, entries
@@ -138,7 +138,7 @@ class FittedCode:
         """With the codes that have no labelled rows described by those of ``frame``."""
         new, embedder = self, self.embedder or (self.pyramid and self.pyramid.embedder_)
         if self.members and embedder:
-            frame, _ = exploded(frame, self.column, self.members, embedder.predictors_)
+            frame, _ = self._exploded(frame, self.members, embedder.predictors_)
         if self.pyramid is not None:
             pyramid = deepcopy(self.pyramid).observe(frame, self.column)
             new = replace(self, pyramid=pyramid, hierarchy=pyramid.hierarchy_)
@@ -197,6 +197,11 @@ class FittedCode:
             "embedder": state["embedder"] and GraphEmbedder.from_state(state["embedder"]),
         }
         return cls(**(state | restored))
+
+    def _exploded(
+        self, frame: Eager | Lazy, members: CodeSet, others: Sequence[str] = ()
+    ) -> tuple[Eager, Entries]:
+        return exploded(frame, self.column, members, self.hierarchy, self.spellings, others)
 
     @cached_property
     def _trained_cells(self) -> Ints:

@@ -166,3 +166,15 @@ def test_what_takes_no_lists_says_so():
     ):
         with pytest.raises((ValueError, TypeError), match="several"):
             attempt()
+
+
+@pytest.mark.parametrize(
+    ("hierarchy", "one", "twin", "other"),
+    [(Hierarchy.icd10(), "E11.9", "e119", "I10"), (None, "250", 250, "401")],
+)
+def test_two_spellings_of_a_code_count_once(hierarchy, one, twin, other):
+    rows = pd.DataFrame({"c": [[one, twin], [other], [twin, other], []] * 50})
+    model = BlendRegressor({"c": hierarchy}, base="linear").fit(rows, [3, 1, 4, 0] * 50)
+    assert model.table()["count"][1:].max() == 100
+    found = model.predict(pd.DataFrame({"c": [[one], [one, twin]]}))
+    assert found[0] == found[1] == pytest.approx(3, abs=0.01)
