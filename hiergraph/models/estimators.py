@@ -12,7 +12,7 @@ lazy from sklearn.metrics import r2_score
 from hiergraph.core.batches import is_lazy
 from hiergraph.core.checks import check_choice
 from hiergraph.core.distinct import decoded
-from hiergraph.core.frames import Floats, examples, paired, wrap
+from hiergraph.core.frames import Floats, eager, examples, paired, wrap
 from hiergraph.core.response import check_offset, read_response
 from hiergraph.core.target import Target, check_labels, read_target
 from hiergraph.core.tasks import CLASSIFICATION, TASKS
@@ -252,9 +252,9 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         ----------
         X : DataFrame or ndarray of shape (n_rows, n_columns)
             The test rows.
-        y : array-like of shape (n_rows,)
-            Their true labels.
-        sample_weight : array-like of shape (n_rows,), default=None
+        y : array-like of shape (n_rows,) or str
+            Their true labels, or the name of that column in ``X``.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
             Their weights.
 
         Returns
@@ -262,6 +262,7 @@ class BlendClassifier(ClassifierMixin, BlendModel):
         float
             The share of rows whose class is predicted.
         """
+        y, sample_weight = _by_name(X, y, "y"), _by_name(X, sample_weight, "sample_weight")
         if np.asarray(y).dtype.kind in "OS":
             y = decoded(np.asarray(y, object))
         return super().score(X, y, sample_weight)
@@ -444,9 +445,9 @@ class BlendRegressor(RegressorMixin, BlendModel):
         ----------
         X : DataFrame or ndarray of shape (n_rows, n_columns)
             The test rows.
-        y : array-like of shape (n_rows,)
-            Their targets, as totals over any exposure.
-        sample_weight : array-like of shape (n_rows,), default=None
+        y : array-like of shape (n_rows,) or str
+            Their targets, as totals over any exposure, or the name of that column in ``X``.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
             Their weights.
         exposure : array-like of shape (n_rows,), float or str, default=None
             As in :meth:`predict`. It is required if :meth:`fit` had its exposure as an array.
@@ -464,6 +465,7 @@ class BlendRegressor(RegressorMixin, BlendModel):
                 "cross-validation, keep it in X and give fit its column's name."
             )
         predicted = self.predict(X, exposure=exposure, offset=offset)
+        y, sample_weight = _by_name(X, y, "y"), _by_name(X, sample_weight, "sample_weight")
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def predict_interval(
@@ -512,6 +514,13 @@ class BlendRegressor(RegressorMixin, BlendModel):
                 own * np.exp(fitted.shift) if task.power else fitted.shift + fitted.scale * own
             )
         return np.vstack(bounds)
+
+
+def _by_name(X: Any, values: Any, role: str) -> Any:
+    """The column of ``X`` that ``values`` names; anything else as it is."""
+    return (
+        np.asarray(paired(eager(X, "score"), values, role)) if isinstance(values, str) else values
+    )
 
 
 def _flat(y: Any) -> Any:

@@ -103,3 +103,10 @@ def test_next_year_is_as_the_last_one():
     model = BlendRegressor("c").fit(rows, y)
     assert "c × year" in model.interactions_
     np.testing.assert_array_equal(*(model.predict(rows.assign(year=n)) for n in (2009, 2030)))
+
+
+@pytest.mark.parametrize(("kind", "y"), [(BlendRegressor, Y), (BlendClassifier, Y > 0)])
+def test_a_score_takes_columns_by_name(kind, y):
+    rows = X.assign(y=y, w=1 + X["c"] % 2)
+    model = kind("c", base="linear").fit(rows, "y", "w")
+    assert model.score(rows, "y", "w") == model.score(rows, y, rows["w"])
