@@ -78,6 +78,8 @@ class Hierarchy:
     titles: ClassVar[dict[str, str]] = {}
     # What shows that a cell has several codes, if so many characters stand on either side of it.
     separators: ClassVar[dict[str, int]] = {}
+    # Whether every code begins with a letter, so that "S72 001A" is one code and not two.
+    lettered: ClassVar[bool] = False
 
     @staticmethod
     def naics() -> Hierarchy:
@@ -425,8 +427,10 @@ class Hierarchy:
         """Refuse a cell of several codes, which would pass for a code below the first."""
         if not self.separators or not pc.ascii_is_decimal(text).false_count:
             return
+        first = r"[^{0} \d]" if self.lettered else "[^{0} ]"
+        code = first + r"\d[^{0}]{{{1},}}"
         pattern = "|".join(
-            "^{0}{1} *{0}".format(rf"[^{mark} ]\d[^{mark}]{{{size - 2},}}", re.escape(mark))
+            "^{0}{1} *{0}".format(code.format(mark, size - 2), re.escape(mark))
             for mark, size in self.separators.items()
             if mark not in self.ignore
         )

@@ -117,12 +117,14 @@ class Matcher:
         ):
             values = frame.get_column(name).to_list()
             kinds = set(map(type, values))
-            if not kinds <= ({str} if spelling.zero_led else {str, int}):
+            # A number is padded even at a length at which text is short by right.
+            as_text = spelling.zero_led or (spelling.unpadded and self.hierarchy.width)
+            if not kinds <= ({str} if as_text else {str, int}):
                 return None
             columns.append(map(str, values) if int in kinds else values)
         names = map(SEPARATOR.join, zip(*columns, strict=True)) if columns[1:] else columns[0]
         try:
-            return np.fromiter(map(self._trained.__getitem__, names), np.int64, len(frame))
+            return np.fromiter(map(self._as_written.__getitem__, names), np.int64, len(frame))
         except KeyError:
             return None
 
@@ -131,6 +133,17 @@ class Matcher:
         nodes = np.flatnonzero(self.labelled)
         names = strings(self.hierarchy.identify(self.tree.paths(nodes)))
         return dict(zip(names, nodes.tolist(), strict=True))
+
+    @cached_property
+    def _as_written(self) -> dict[str, int]:
+        """The training codes that read as themselves. "21069", once "2106.9", reads as "021069"."""
+        if self.hierarchy.columns:
+            return self._trained
+        names = pa.array(self._trained, TEXT)
+        changed = pc.not_equal(names, self.hierarchy.clean(names, self.spellings[-1].unpadded))
+        if not (others := set(strings(names.filter(changed)))):
+            return self._trained
+        return {name: node for name, node in self._trained.items() if name not in others}
 
     @cached_property
     def _anchored(self) -> Any:

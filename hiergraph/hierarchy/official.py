@@ -104,6 +104,7 @@ class Icd10(Official):
         *("fifth character", "sixth character", "extension"),
     ]
     pattern = r"[A-Z]\d.|QA0"
+    lettered = True
     # Categories that stand in another section than their spelling suggests.
     filed_as: ClassVar = {"C4A": "C43", "M1A": "M10"}
     # What may follow a code and is no part of it: a filler, or a mark of its role.

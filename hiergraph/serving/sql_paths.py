@@ -135,7 +135,9 @@ def _single(code: str, column: str, hierarchy: Hierarchy, steps: Steps) -> str:
         if mark not in hierarchy.ignore:
             parts = (f"LTRIM({part})" for part in sql.parts(code, mark, 2))
             alike = (
-                f"{sql.length(part)} >= {size} AND {digits(part, 2, 1, sql)}" for part in parts
+                f"{sql.length(part)} >= {size} AND {digits(part, 2, 1, sql)}"
+                + f" AND NOT {digits(part, 1, 1, sql)}" * hierarchy.lettered
+                for part in parts
             )
             signs.append(" AND ".join([f"{code} LIKE '%{mark}%'", *alike]))
     if not signs:

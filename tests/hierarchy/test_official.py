@@ -1,3 +1,4 @@
+import duckdb
 import pandas as pd
 import pytest
 
@@ -70,3 +71,20 @@ def test_tables_have_the_official_titles(kind, hierarchy, codes, titles):
     fitted = kind({"code": hierarchy}).fit(pd.DataFrame({"code": codes * 20}), range(40))
     table = fitted.table("code").query("title != ''")
     assert dict(zip(table["code"], table["title"], strict=True)) == titles
+
+
+def test_a_value_does_not_depend_on_the_size_of_the_batch():
+    rows = pd.DataFrame({"c": ["2106.9", "0210.69"]})
+    encoder = BlendEncoder({"c": HS}, blend="m-estimate", m=0).fit(rows, [1.0, 5.0])
+    few, many = (encoder.transform(pd.DataFrame({"c": ["21069"] * n}))["c"][0] for n in (1, 5000))
+    assert few == many == encoder.transform(rows)["c"][1]
+
+
+def test_a_space_may_stand_for_the_dot_of_an_icd10_code():
+    rows = pd.DataFrame({"c": ["S72.001A", "E11.9"]})
+    encoder = BlendEncoder({"c": ICD10}, blend="m-estimate", m=0).fit(rows, [1, 0])
+    spaced = pd.DataFrame({"c": ["S72 001A"]})
+    in_sql = duckdb.from_df(spaced).query("spaced", encoder.to_sql("spaced")).fetchall()
+    assert encoder.transform(spaced)["c"][0] == in_sql[0][0] == 1
+    with pytest.raises(ValueError, match="several codes"):
+        ICD10.paths(["S72 E119"])
