@@ -222,7 +222,11 @@ def path_keys(paths: Paths) -> pa.Array:
     """Each path as one text."""
     if len(paths) == 1:
         return paths[0]
-    return pc.binary_join_element_wise(*paths, _SEPARATOR, null_handling="skip")
+    # Arrow leaves out a row that is null throughout, which would shift all later ones.
+    top, *below = paths
+    return pc.binary_join_element_wise(
+        top.fill_null(EMPTY), *below, _SEPARATOR, null_handling="skip"
+    )
 
 
 def last_labels(paths: Paths) -> pa.Array:

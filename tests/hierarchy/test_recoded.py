@@ -145,3 +145,9 @@ def test_the_census_concordances(data):
     restaurants = loans[loans["NAICS"].isin(["722110", "722511"])]["default"].mean()
     found = encoder.transform(pd.DataFrame({"NAICS": [722110, 722511]}))["NAICS"]
     assert found.tolist() == pytest.approx([restaurants] * 2, abs=0.005)
+
+
+def test_a_blank_code_does_not_take_the_path_of_the_next_row():
+    hierarchy = Hierarchy.naics().recoded(concordance("722110>722511"))
+    rates = {None: 0.5, "722110": 0.9, "541511": 0.1}
+    assert means(hierarchy, rates, [None, "722511", "541511"]) == [0.5, 0.9, 0.1]
