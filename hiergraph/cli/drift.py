@@ -11,7 +11,7 @@ from hiergraph.cli.encode import Model
 lazy from hiergraph.core.outputs import check_outputs
 lazy from hiergraph.io.reading import TableFile
 lazy from hiergraph.jobs.applying import load_fitted
-lazy from hiergraph.jobs.watching import file_drift
+lazy from hiergraph.jobs.drift import file_drift
 
 
 def drift(
@@ -21,7 +21,9 @@ def drift(
         str | None, typer.Option(help="The outcomes' column; blank where none has come in.")
     ] = None,
     weight: Annotated[str | None, typer.Option(help="A column of frequencies.")] = None,
-    exposure: Annotated[str | None, typer.Option(help="A column of time or money at risk.")] = None,
+    exposure: Annotated[
+        str | None, typer.Option(help="A column of time or money at risk, if the fit had one.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the tables and a picture.")] = None,
     decimal: options.Decimal = None,
     encoding: options.Encoding = "utf-8",

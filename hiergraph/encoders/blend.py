@@ -436,7 +436,8 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         """Compare new rows with those of training: their codes and, given ``y``, their outcomes.
 
         What is expected of a code is its shrunken mean in training, with no adjustment for the
-        predictors.
+        predictors; with a ``time``, as of the latest one. A column with several codes a row is
+        compared only in its shares.
 
         Parameters
         ----------
@@ -447,7 +448,7 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         sample_weight : array-like of shape (n_rows,) or str, default=None
             As in :meth:`fit`.
         exposure : array-like of shape (n_rows,) or str, default=None
-            As in :meth:`fit`.
+            As in :meth:`fit`. It is required with ``y`` if training had one, and else refused.
 
         Returns
         -------
@@ -458,7 +459,9 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         if not (has_names(X) and fitted.layout.named):
             frame, _ = fitted.layout.aligned(frame, False, self)
         require(frame.columns, self.code_columns_)
-        rows = NewRows.read(frame, fitted.target, y, sample_weight, exposure)
+        rows = NewRows.read(
+            frame, fitted.target, y, sample_weight, exposure, exposed=fitted.has_exposure
+        )
         codes = [Compared.of_encoding(e, frame, rows.response) for e in fitted.encodings.values()]
         codes += [Compared.of_code(own.code, frame, None) for own in fitted.sets.values()]
         return Drift.of(codes, rows, TASKS[fitted.target.task])

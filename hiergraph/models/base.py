@@ -44,16 +44,13 @@ class BlendModel(BaseEstimator):
     progress: bool
     random_state: Any
 
-    def explain(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Any:
+    def explain(self, X: Any, *, offset: Any = None) -> Any:
         """Split each row's prediction into parts that add up to it, on the link scale.
 
         Parameters
         ----------
         X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
             The rows to score. Columns are matched by name.
-        exposure : array-like of shape (n_rows,), float or str, default=None
-            Each row's exposure, if the model was fitted with one. A column that :meth:`fit` was
-            given by name is read again. With no exposure, the result is per unit of it.
         offset : array-like of shape (n_rows,), float or str, default=None
             Each row's offset, on the link scale, if the model was fitted with one. A column that
             :meth:`fit` was given by name is read again.
@@ -62,9 +59,8 @@ class BlendModel(BaseEstimator):
         -------
         DataFrame or lazy frame
             The columns are ``(baseline)``, ``(predictors)``, each level of each code, its graph,
-            each interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``, which includes
-            log(exposure); those that the model lacks are absent. A level below the deepest that
-            training knew is 0.
+            each interaction, ``(uncertainty)``, ``(second stage)`` and ``(offset)``; those that
+            the model lacks are absent. A level below the deepest that training knew is 0.
 
             With more than two classes, each column comes once for each, as ``{column}_{class}``,
             and a class's add up to its input to the softmax. A lazy frame comes back with these
@@ -81,10 +77,7 @@ class BlendModel(BaseEstimator):
         0        15.0          -5.0
         1        15.0           5.0
         """
-        parts = partial(self._parts, exposure=exposure, offset=offset)
-        if is_lazy(X):
-            return self._lazily(X, parts, exposure, offset)
-        return with_floats(eager(X, "explain"), columns := parts(X), list(columns))
+        return self._explain(X, None, offset)
 
     def table(self, code: str | None = None) -> pd.DataFrame:
         """Show the fitted effect of each node of a code column.
@@ -116,13 +109,7 @@ class BlendModel(BaseEstimator):
         return codes[name].table(fitted.target.classes if self.task_ == "multiclass" else ())
 
     def drift(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        exposure: Any = None,
-        offset: Any = None,
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> Drift:
         """Compare new rows with those of training: their codes and, given ``y``, their outcomes.
 
@@ -136,9 +123,6 @@ class BlendModel(BaseEstimator):
             Their outcomes. It may be blank where none has come in.
         sample_weight : array-like of shape (n_rows,) or str, default=None
             As in :meth:`fit`.
-        exposure : array-like of shape (n_rows,), float or str, default=None
-            Each row's exposure, if the model was fitted with one. A column that :meth:`fit` was
-            given by name is read again. With no exposure, the result is per unit of it.
         offset : array-like of shape (n_rows,), float or str, default=None
             Each row's offset, on the link scale, if the model was fitted with one. A column that
             :meth:`fit` was given by name is read again.
@@ -148,18 +132,7 @@ class BlendModel(BaseEstimator):
         Drift
             The share of new codes, each level's stability, and the nodes that moved.
         """
-        fitted, task, expected = self._fitted(), TASKS[self.task_], None
-        if not fitted.codes:
-            raise ValueError("This model has no code column, so it has no nodes to compare.")
-        frame = self._frame(eager(X, "drift").to_native() if has_names(X) else X)
-        rows = NewRows.read(frame, fitted.target, y, sample_weight, None)
-        if rows.response is not None:
-            batches = list(self._scores(X, exposure, offset))
-            mean = task.inverse(np.hstack([margin for margin, _ in batches]))
-            doubt = np.hstack([scored.variance for _, scored in batches]) * fitted.noise
-            slope = fitted.scale if task.power == 0 else mean if task.power else task.variance(mean)
-            expected = Expected(mean, task.variance(mean), slope * np.sqrt(doubt) + 0 * mean)
-        return Drift.of([Compared.of_code(c, frame, expected) for c in fitted.codes], rows, task)
+        return self._drift(X, y, sample_weight, None, offset)
 
     def observe(self, X: Any) -> Self:
         """Describe new codes to the embedder or the pyramid, from rows without a target.
@@ -254,6 +227,28 @@ class BlendModel(BaseEstimator):
             return dict(zip(names, columns, strict=True))
 
         return self._lazily(X, compute, *given.values())
+
+    def _explain(self, X: Any, exposure: Any, offset: Any) -> Any:
+        parts = partial(self._parts, exposure=exposure, offset=offset)
+        if is_lazy(X):
+            return self._lazily(X, parts, exposure, offset)
+        return with_floats(eager(X, "explain"), columns := parts(X), list(columns))
+
+    def _drift(self, X: Any, y: Any, sample_weight: Any, exposure: Any, offset: Any) -> Drift:
+        fitted, task, expected = self._fitted(), TASKS[self.task_], None
+        if not fitted.codes:
+            raise ValueError("This model has no code column, so it has no nodes to compare.")
+        frame = self._frame(eager(X, "drift").to_native() if has_names(X) else X)
+        exposure = fitted.given.get("exposure") if exposure is None else exposure
+        exposed = "exposure" in fitted.given
+        rows = NewRows.read(frame, fitted.target, y, sample_weight, exposure, exposed=exposed)
+        if rows.response is not None:
+            batches = list(self._scores(X, rows.response.exposure, offset))
+            mean = task.inverse(np.hstack([margin for margin, _ in batches]))
+            doubt = np.hstack([scored.variance for _, scored in batches]) * fitted.noise
+            slope = fitted.scale if task.power == 0 else mean if task.power else task.variance(mean)
+            expected = Expected(mean, task.variance(mean), slope * np.sqrt(doubt) + 0 * mean)
+        return Drift.of([Compared.of_code(c, frame, expected) for c in fitted.codes], rows, task)
 
     def _parts(self, X: Any, exposure: Any, offset: Any) -> dict[str, Floats]:
         fitted, frame = self._fitted(), self._frame(X)

@@ -19,6 +19,7 @@ from hiergraph.core.tasks import CLASSIFICATION, TASKS
 from hiergraph.encoders.inputs import Inputs
 from hiergraph.models.base import BlendModel
 from hiergraph.models.fitted import FittedModel
+lazy from hiergraph.serving.drift import Drift
 
 
 class BlendClassifier(ClassifierMixin, BlendModel):
@@ -514,6 +515,58 @@ class BlendRegressor(RegressorMixin, BlendModel):
                 own * np.exp(fitted.shift) if task.power else fitted.shift + fitted.scale * own
             )
         return np.vstack(bounds)
+
+    def explain(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Any:
+        """Split each row's prediction into parts that add up to it, on the link scale.
+
+        Parameters
+        ----------
+        X : DataFrame, lazy frame or ndarray of shape (n_rows, n_columns)
+            The rows to score. Columns are matched by name.
+        exposure : array-like of shape (n_rows,), float or str, default=None
+            As in :meth:`predict`.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        DataFrame or lazy frame
+            As from :meth:`BlendClassifier.explain`. ``(offset)`` includes log(exposure).
+        """
+        return self._explain(X, exposure, offset)
+
+    def drift(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> Drift:
+        """Compare new rows with those of training: their codes and, given ``y``, their outcomes.
+
+        What is expected of a row is the model's prediction.
+
+        Parameters
+        ----------
+        X : DataFrame or ndarray of shape (n_rows, n_columns)
+            The new rows.
+        y : array-like of shape (n_rows,) or str, default=None
+            Their outcomes. It may be blank where none has come in.
+        sample_weight : array-like of shape (n_rows,) or str, default=None
+            As in :meth:`fit`.
+        exposure : array-like of shape (n_rows,), float or str, default=None
+            As in :meth:`predict`. It is required with ``y`` if :meth:`fit` had it as an array.
+        offset : array-like of shape (n_rows,), float or str, default=None
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        Drift
+            The share of new codes, each level's stability, and the nodes that moved.
+        """
+        return self._drift(X, y, sample_weight, exposure, offset)
 
 
 def _by_name(X: Any, values: Any, role: str) -> Any:

@@ -70,6 +70,11 @@ class Encoding:
         return self.history.sums.whole() if self.history else self.sums
 
     @property
+    def has_moved(self) -> bool:
+        """Whether the latest time's effects differ from those of all rows."""
+        return "weight" in self.sums.sums
+
+    @property
     def labelled(self) -> Any:
         """Whether each node has labelled rows of its own."""
         return self.sums.count[0] > 0

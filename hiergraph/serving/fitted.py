@@ -69,6 +69,11 @@ class Fitted:
         return [*targets, *(own.target for own in self.sets.values())][0]
 
     @property
+    def has_exposure(self) -> bool:
+        sums = [e.sums.sums for e in self.encodings.values()]
+        return "exposure" in [*sums, *(own.code.figures for own in self.sets.values())][0]
+
+    @property
     def columns(self) -> dict[str, Encoding | SetEncoding]:
         return {**self.encodings, **self.sets}
 

@@ -108,3 +108,58 @@ def test_the_command_writes_tables_and_a_picture(tmp_path, monkeypatch, capsys, 
     assert "have a new code" in capsys.readouterr().out
     assert pd.read_csv("drift/moved.csv", dtype=str)["code"][0].startswith(SHIFTED)
     assert (tmp_path / "drift" / "moved.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("kind", [BlendEncoder, BlendRegressor])
+def test_outcomes_need_an_exposure_exactly_if_training_had_one(kind):
+    rng = np.random.default_rng(0)
+    rows, years = pd.DataFrame({"c": rng.integers(20, size=2000)}), rng.uniform(0.1, 0.9, 2000)
+    y = 1.0 + rng.poisson(2 * years)
+    fitted = kind("c").fit(rows, y, exposure=years)
+    assert fitted.drift(rows).moved.empty
+    with pytest.raises(ValueError, match="Training had an exposure"):
+        fitted.drift(rows, y)
+    with pytest.raises(ValueError, match="Training had no exposure"):
+        kind("c", task="count").fit(rows, y).drift(rows, y, exposure=years)
+    # Rows with no outcome yet need no exposure.
+    y[:2], years[:2] = np.nan, [0, np.nan]
+    assert fitted.drift(rows, y, exposure=years).moved.empty
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_amounts_count_by_their_effective_rows(task):
+    rng = np.random.default_rng(0)
+
+    def rows(shift=0):
+        code = rng.integers(60, size=8000)
+        y = drawn(task, code / 60 - 2 + shift * (code == 7), rng)
+        return pd.DataFrame({"c": code, "w": rng.lognormal(10, 1, 8000).round(), "y": y})
+
+    encoder = BlendEncoder("c").fit(rows(), "y", "w")
+    assert sum(len(encoder.drift(rows(), "y", "w").moved) > 0 for _ in range(10)) <= 1
+    assert encoder.drift(rows(3), "y", "w").moved["code"][0] == "7"
+
+
+@pytest.mark.parametrize("predictors", [[], ["x"]])
+@pytest.mark.parametrize("task", ["binary", "regression", "count"])
+def test_an_encoder_in_time_expects_the_latest_means(task, predictors):
+    rng = np.random.default_rng(0)
+
+    def rows(t, shift=0):
+        code, x = rng.integers(30, size=len(t)), rng.normal(size=len(t))
+        margin = (np.sin(code) + 0.3) * t / 5 + x / 2 + shift * (code == 3)
+        return pd.DataFrame({"c": code, "t": t, "x": x, "y": drawn(task, margin, rng)})
+
+    encoder = BlendEncoder("c", task=task, time="t", predictors=predictors)
+    encoder.fit(rows(np.arange(20_000) % 10), "y")
+    assert encoder.drift(rows(np.full(3000, 9)), "y").moved.empty
+    assert encoder.drift(rows(np.full(3000, 9), -3), "y").moved["code"][0] == "3"
+
+
+def test_blank_text_is_no_outcome_and_untested_outcomes_are_named():
+    rows, y = pd.DataFrame({"c": list("ab") * 50}), np.resize(["Y", "N", "N", "Y"], 100)
+    found = BlendEncoder("c").fit(rows, y).drift(rows, ["", " ", *y[2:]])
+    assert found.nodes["actual"][0] == 49 and not found.untested
+    sets = rows.map(list)
+    found = BlendEncoder("c").fit(sets, y).drift(sets, y)
+    assert found.untested == ["c"] and "No node has moved" not in str(found)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from hiergraph.core.tasks import CLASSIFICATION
 from hiergraph.encoders.blend import BlendEncoder
 from hiergraph.io.grids import select
 from hiergraph.io.reading import TableFile
@@ -15,6 +16,8 @@ def file_drift(
 ) -> Drift:
     """``roles`` names the columns, if any, for ``y`` and the other arguments of ``drift``."""
     columns = {role: source.column(name) for role, name in roles.items() if name}
+    if "exposure" in columns and fitted.task_ in CLASSIFICATION:
+        raise ValueError("The target is a class, which has no exposure. Leave --exposure out.")
     with source.plain_errors():
         if isinstance(fitted, BlendModel):
             inputs = model_inputs(fitted, source)
