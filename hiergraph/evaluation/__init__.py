@@ -1,7 +1,7 @@
 """Does a code, and its hierarchy, help a model on seen, rare and unseen codes?"""
 
 from hiergraph.core.tasks import gain, row_loss
-from hiergraph.evaluation.protocol import Trees, pooled_loss
+from hiergraph.evaluation.protocol import Trees
 from hiergraph.evaluation.result import Evaluation
 from hiergraph.evaluation.run import evaluate
 from hiergraph.evaluation.splits import Split, code_folds
@@ -17,6 +17,5 @@ __all__ = [
     "evaluate",
     "gain",
     "one_hot",
-    "pooled_loss",
     "row_loss",
 ]

@@ -47,6 +47,8 @@ class Problem:
     beside : dict
         The hierarchies of further code columns, which every model is given.
     weight, exposure : ndarray or None
+    is_tally : bool
+        Whether the rows were spelt out from a table of counts.
     choice : Choice
         The predictors, and why other columns are not.
     """
@@ -68,6 +70,7 @@ class Problem:
     exposure: Floats | None
     copies: Copies
     remarks: list[str]
+    is_tally: bool
     choice: Choice = field(default_factory=Choice)
 
     @classmethod
@@ -141,6 +144,7 @@ class Problem:
             exposure=exposure,
             copies=Copies(np.arange(len(y)), 0, False),
             remarks=[remark] if remark else [],
+            is_tally=bool(remark),
         )
 
     def with_predictors(
@@ -166,7 +170,7 @@ class Problem:
         times = as_list(self.roles.time)
         copies = self.copies
         # The cases of a table of counts are alike, and no copies.
-        if not self.remarks:
+        if not self.is_tally:
             described = self.X.drop(columns=[self.target, self.code, *times])
             copies = find_copies(described, [*choice.used, *self.beside], self.node, self.y)
         X = self.X[list(dict.fromkeys([*code_columns(self.hierarchies), *choice.used, *times]))]

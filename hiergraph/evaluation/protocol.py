@@ -1,19 +1,15 @@
-"""The fixed downstream model, and its loss on seen and unseen codes.
+"""The fixed downstream model.
 
 Targets are numbers here: 0/1, or 0 to k - 1 for k classes. Predictions have shape (n_rows,), or
 (n_rows, k) for k classes, and are on the target's scale.
 """
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xgboost as xgb
 
-from hiergraph.core.frames import Ints
-from hiergraph.core.tasks import TASKS, row_loss
-from hiergraph.evaluation.splits import Split
+from hiergraph.core.tasks import TASKS
 
 _TREES = {"max_depth": 4, "eta": 0.05, "min_child_weight": 20, "subsample": 0.8}
 _ROUNDS = 200
@@ -68,21 +64,6 @@ class Trees:
         """Each column's SHAP value on the link scale; for the last class, if there are several."""
         values = self.booster_.predict(xgb.DMatrix(X), pred_contribs=True)
         return (values[:, -1] if values.ndim == 3 else values)[:, :-1]
-
-
-def pooled_loss(
-    predict: Callable[[Ints, Ints], Any], y: Any, task: str, splits: Iterable[Split]
-) -> pd.Series:
-    """The mean loss over all splits' ``seen`` and ``unseen`` rows.
-
-    ``predict(train, test)`` fits on the rows at the first positions and predicts the second.
-    """
-    seen, unseen = [], []
-    for split in splits:
-        loss = row_loss(task, np.asarray(y)[split.test], predict(split.train, split.test))
-        seen.append(loss[: len(split.seen)])
-        unseen.append(loss[len(split.seen) :])
-    return pd.Series({"seen": np.concatenate(seen).mean(), "unseen": np.concatenate(unseen).mean()})
 
 
 def _padded(X: np.ndarray) -> np.ndarray:

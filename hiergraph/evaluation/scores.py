@@ -58,8 +58,7 @@ class HeldOut:
     count : ndarray
         The number of training rows that the row's code had in that split.
     values : dict
-        What a method makes of the row's code itself, per unit of exposure; by default its
-        predictions under the model "alone".
+        What a method makes of the row's code itself, per unit of exposure.
     rows : ndarray
         Each row's position in the table.
     period : ndarray or None
@@ -88,8 +87,7 @@ class HeldOut:
         return self.y[:, None] if predicted.ndim == 1 else np.eye(predicted.shape[1])[self.y]
 
     def value(self, method: str) -> Floats:
-        values = self.values[method] if method in self.values else self.predictions[method, "alone"]
-        return values.reshape(len(self.y), -1).astype(float)
+        return self.values[method].reshape(len(self.y), -1).astype(float)
 
     def centred(self, columns: Floats, rows: Any) -> Floats:
         """Columns over ``rows``, less their mean in each period. No code earns a drift of all."""
@@ -218,10 +216,10 @@ class Scores:
         columns = ["method", "split", "predicted", *Estimate._fields, "rows"]
         return pd.DataFrame(records, columns=columns)
 
-    def gain_by_count(self, model: str = "xgboost") -> pd.DataFrame:
+    def gain_by_count(self) -> pd.DataFrame:
         """Each method's gain in bands of the code's number of training rows; 0 is unseen."""
         band = np.digitize(self.held_out.count, _COUNT_EDGES) - 1
-        methods = [method for method, used in self.held_out.predictions if used == model]
+        methods = [method for method, used in self.held_out.predictions if used == "xgboost"]
         records = []
         for position in np.unique(band):
             low, *above = _COUNT_EDGES[position : position + 2]
@@ -229,7 +227,7 @@ class Scores:
             rows = np.flatnonzero(band == position)
             if len(np.unique(self.held_out.code[rows])) < _FEWEST_CODES:
                 continue
-            loss = {method: self._loss(method, model, rows) for method in methods}
+            loss = {method: self._loss(method, "xgboost", rows) for method in methods}
             records += [
                 (method, label, *Estimate.of(gain(loss[method], loss[BASELINE])), len(rows))
                 for method in methods

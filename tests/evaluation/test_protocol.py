@@ -9,7 +9,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from xgboost import XGBClassifier
 
-from hiergraph.evaluation import Trees, code_folds, one_hot, pooled_loss, row_loss
+from hiergraph.evaluation import Trees, code_folds, one_hot, row_loss
 from hiergraph.evaluation.scores import Estimate, HeldOut, Scores
 
 
@@ -40,12 +40,6 @@ def test_losses_are_scikit_learns():
         ("count", y, p[:, 0], metrics.mean_poisson_deviance),
     ]:
         assert row_loss(task, truth, predicted).mean() == pytest.approx(reference(truth, predicted))
-
-
-def test_pooled_loss_weighs_rows_not_folds():
-    y = np.array([1.0, 1, 1, 1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3])
-    loss = pooled_loss(lambda _, test: np.zeros(len(test)), y, "regression", code_folds(y, 2))
-    assert loss["unseen"] == pytest.approx((y**2).mean())
 
 
 def test_the_trees_are_the_stated_xgboost_and_their_shap_values_add_up():

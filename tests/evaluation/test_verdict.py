@@ -16,11 +16,12 @@ UNSEEN = np.arange(4000) % 2 == 1
 def scores(**shares):
     """Methods that capture the given shares of the signal, on seen and on unseen codes."""
     predictions = {
-        (name.replace("_", " "), model): 0.5 + SIGNAL * np.where(UNSEEN, unseen, seen)
+        (name.replace("_", " "), "xgboost"): 0.5 + SIGNAL * np.where(UNSEEN, unseen, seen)
         for name, (seen, unseen) in {"no_code": (0, 0), **shares}.items()
-        for model in ("xgboost", "alone")
     }
-    return Scores(HeldOut(Y, np.arange(4000) // 10, 50 * ~UNSEEN, UNSEEN, predictions), "binary")
+    values = {name: own for (name, _), own in predictions.items()}
+    held_out = HeldOut(Y, np.arange(4000) // 10, 50 * ~UNSEEN, UNSEEN, predictions, values)
+    return Scores(held_out, "binary")
 
 
 def verdict(flat, tree):
@@ -40,7 +41,7 @@ def test_a_small_gain_on_seen_codes_does_not_buy_a_large_loss_on_unseen_ones():
 
 def test_a_gain_that_the_encoded_value_cannot_account_for_is_taken_for_luck():
     lucky = scores(flat_blend=(1, 1))
-    lucky.held_out.predictions["flat blend", "alone"] = 0.5 + RNG.permutation(SIGNAL)
+    lucky.held_out.values["flat blend"] = 0.5 + RNG.permutation(SIGNAL)
     found = judge(lucky, "sku", {"no code": "a", "flat blend": "b"})
     assert found.decision == "not enough evidence" and "not firm enough" in found.explanation
 
@@ -55,7 +56,7 @@ def test_a_gain_that_the_encoded_value_cannot_account_for_is_taken_for_luck():
 )
 def test_a_code_goes_only_when_a_gain_is_ruled_out(share, most, headline):
     noisy = scores(flat_blend=(share, 0))
-    noisy.held_out.predictions["flat blend", "alone"] = np.full(4000, 0.5)
+    noisy.held_out.values["flat blend"] = np.full(4000, 0.5)
     found = judge(noisy, "sku", {"no code": "a", "flat blend": "b"}, most)
     assert found.headline.startswith(headline)
     assert (found.method == "no code") == ("Leave" in headline)
