@@ -20,17 +20,27 @@ MAX_CELLS = 200_000_000
 class Rows:
     """Rows in memory. ``tree`` holds the paths of their codes, and ``node`` each row's node."""
 
-    tree: Tree
-    spellings: tuple[Spelling, ...]
-
     def __init__(
         self, frame: Eager, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
     ) -> None:
         codes = hierarchy.read(frame, column, known)
         paths = completed(codes.paths, len(hierarchy.columns))
         self.column, self.hierarchy = column, hierarchy
-        self.tree, nodes = Tree.build(paths)
-        self.node, self.spellings = nodes.take(codes.index), codes.spellings
+        self._tree, nodes = Tree.build(paths)
+        self.node, self._spellings = nodes.take(codes.index), codes.spellings
+
+    @property
+    def tree(self) -> Tree:
+        return self._tree
+
+    @property
+    def spellings(self) -> tuple[Spelling, ...]:
+        return self._spellings
+
+    def place_on(self, other: Rows) -> None:
+        """Move to the tree of ``other``, which has these codes too."""
+        self.node = other.tree.locate(self.tree.paths())[0][self.node - 1]
+        self._tree, self._spellings = other.tree, other.spellings
 
     def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:
         """Shape (n_terms, n_folds, n_nodes): each term summed over each node's own rows."""
@@ -58,13 +68,33 @@ class Rows:
 
 
 class EngineRows(Rows):
-    """Rows that stay in an engine. Each sum is one ``GROUP BY``; the first also finds the tree."""
+    """Rows that stay in an engine. Each sum is one ``GROUP BY``.
+
+    The first sum also finds the tree and the spellings. Asked for before that, they cost a scan.
+    """
 
     def __init__(
         self, frame: Lazy, column: str, hierarchy: Hierarchy, known: Sequence[Spelling] | None
     ) -> None:
         self.frame: Lazy = compared_exactly(frame)
         self.column, self.hierarchy, self.known = column, hierarchy, known
+        self._first: Rows | None = None
+
+    @property
+    def _groups(self) -> Rows:
+        """The distinct codes, as the first scan found them."""
+        if self._first is None:
+            self.sum([None])
+        assert self._first is not None
+        return self._first
+
+    @property
+    def tree(self) -> Tree:
+        return self._groups.tree
+
+    @property
+    def spellings(self) -> tuple[Spelling, ...]:
+        return self._groups.spellings
 
     def sum(self, terms: Iterable[Term], folds: Folds | None = None, classes: int = 1) -> Floats:
         named = {f"_term_{i}": term for i, term in enumerate(terms)}
@@ -80,12 +110,11 @@ class EngineRows(Rows):
         if len(table) > most:
             raise too_many_codes(self.column)
         cells = Rows(table.rename(keys), self.column, self.hierarchy, self.known)
-        if not hasattr(self, "tree"):
-            self.tree, self.spellings = cells.tree, cells.spellings
+        if self._first is None:
+            self._first = cells
         else:
             # An engine returns its groups in any order.
-            nodes, _ = self.tree.locate(cells.tree.paths())
-            cells.tree, cells.node = self.tree, nodes[cells.node - 1]
+            cells.place_on(self._first)
         folds = Folds(table["_fold"].to_numpy(), folds.size) if folds else None
         return cells.sum(
             (table[name].cast(nw.Float64).to_numpy() for name in named), folds, classes

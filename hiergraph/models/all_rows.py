@@ -30,11 +30,8 @@ _SWEEPS = 2
 def on_sample(code: Code, sample: Eager) -> Code:
     """A lazy frame's code with the rows of its ``sample``, on the tree of all rows."""
     every = code.rows
-    if not hasattr(every, "tree"):
-        every.sum([None])
     rows = group_rows(sample, every.column, every.hierarchy)
-    rows.node = every.tree.locate(rows.tree.paths())[0][rows.node - 1]
-    rows.tree, rows.spellings = every.tree, every.spellings
+    rows.place_on(every)
     return replace(code, rows=rows)
 
 

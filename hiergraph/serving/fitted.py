@@ -102,7 +102,7 @@ class Fitted:
         for name, embedder in self.embedders.items():
             old = new.encodings[name]
             rows = group_rows(frame, name, old.hierarchy, old.spellings)
-            vectors = embedder.node_vectors(frame, rows)  # On an engine, this also finds the tree.
+            vectors = embedder.node_vectors(frame, rows)
             new.encodings[name] = old.observed(rows.tree, vectors)
         return new
 
