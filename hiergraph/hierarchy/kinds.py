@@ -282,7 +282,7 @@ class Hierarchy:
         [['toys', 'lego', 'city']]
         """
         children, parents = table_edges(eager(frame, "from_table"), child, parent, width, ignore)
-        hierarchy = _KINDS["table"](children, parents, True, width=width, ignore=ignore)
+        hierarchy = _KINDS["table"](children, parents, extensible=True, width=width, ignore=ignore)
         hierarchy.known  # noqa: B018 - finds second parents and cycles now, not at fit
         return hierarchy
 
@@ -342,7 +342,13 @@ class Hierarchy:
 
     def level_names(self, depth: int) -> list[str]:
         """Names for the top ``depth`` levels."""
-        return [f"level {number}" for number in range(1, depth + 1)]
+        numbered = [f"level {number}" for number in range(len(self._names) + 1, depth + 1)]
+        return [*self._names, *numbered][:depth]
+
+    @property
+    def _names(self) -> Sequence[str]:
+        """Those of the top levels that have one of their own."""
+        return ()
 
     def paths(self, codes: Any, column: str | None = None) -> pd.DataFrame:
         """Show the ancestors of some codes.

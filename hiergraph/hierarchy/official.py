@@ -42,8 +42,9 @@ class Official(Hierarchy):
     def restores_zeros(self) -> bool:
         return True
 
-    def level_names(self, depth: int) -> list[str]:
-        return [*self.names, *super().level_names(depth)[len(self.names) :]][:depth]
+    @property
+    def _names(self) -> Sequence[str]:
+        return self.names
 
     def unplaced(self, tree: Tree) -> Any:
         tops = pa.array(self.ranges[0].values(), TEXT)

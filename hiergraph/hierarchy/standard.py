@@ -102,9 +102,9 @@ class Naics(Prefixes):
         **dict.fromkeys(["48", "49"], "48-49"),
     }
 
-    def level_names(self, depth: int) -> list[str]:
-        names = ["sector", "subsector", "industry group", "industry", "national industry"]
-        return [*names, *super().level_names(depth)[len(names) :]][:depth]
+    @property
+    def _names(self) -> Sequence[str]:
+        return ["sector", "subsector", "industry group", "industry", "national industry"]
 
     def unplaced(self, tree: Tree) -> Any:
         return ~np.asarray(pc.ascii_is_decimal(pc.replace_substring(tree.labels, "-", "")))
@@ -171,9 +171,9 @@ class Columns(Hierarchy):
     def columns(self) -> tuple[str, ...]:
         return self.ancestors
 
-    def level_names(self, depth: int) -> list[str]:
-        names = [*self.ancestors, "code" if "code" not in self.ancestors else "leaf"]
-        return [*names, *super().level_names(depth)[len(names) :]][:depth]
+    @property
+    def _names(self) -> Sequence[str]:
+        return [*self.ancestors, "code" if "code" not in self.ancestors else "leaf"]
 
     def stand_ins(self, tree: Tree, labelled: Any) -> StandIns:
         trained = as_tuples(tree.paths(np.flatnonzero(labelled)))
