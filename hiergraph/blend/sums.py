@@ -167,6 +167,20 @@ def placed(values: Floats, nodes: Ints, n_nodes: int, fill: float) -> Floats:
     return result
 
 
+def with_vectors(
+    own: Floats, old: Ints, given: Floats, new: Ints, settled: Any
+) -> tuple[Floats, Ints]:
+    """Vectors of shape (d, n_nodes) on a grown tree, and the nodes that took a ``given`` one.
+
+    Those of ``own`` go to the nodes ``old``, and then the ``given`` ones to the nodes ``new``,
+    unless they are NaN or the node is ``settled``.
+    """
+    grown = placed(own, old, len(settled), np.nan)
+    fresh = ~settled[new] & ~np.isnan(given[0])
+    grown[:, new[fresh]] = given[:, fresh]
+    return grown, new[fresh]
+
+
 def _others(sums: Floats) -> Floats:
     # Added up, not subtracted from the total, so that not even rounding depends on the fold's y.
     others = np.zeros_like(sums)

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from hiergraph.blend.effects import Effects
 from hiergraph.blend.joint import Coded, Data, JointFit
-from hiergraph.blend.sums import placed
+from hiergraph.blend.sums import placed, with_vectors
 from hiergraph.core.frames import Eager, Floats, Ints, Lazy
 from hiergraph.core.response import Response
 from hiergraph.core.storage import State
@@ -148,9 +148,7 @@ class FittedCode:
         vectors = self.embedder.node_vectors(frame, rows)
         grown, old, given = self.grown.union(rows.tree)
         settled = grown.roll_up(placed(1.0 * self._matcher.labelled, old, len(grown), 0.0)) > 0
-        fresh = ~settled[given] & ~np.isnan(vectors[0])
-        every = placed(self.vectors, old, len(grown), np.nan)
-        every[:, given[fresh]] = vectors[:, fresh]
+        every, _ = with_vectors(self.vectors, old, vectors, given, settled)
         return replace(new, grown=grown, vectors=every)
 
     def table(self, classes: tuple[object, ...]) -> pd.DataFrame:

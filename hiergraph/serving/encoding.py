@@ -11,8 +11,8 @@ import pandas as pd
 from hiergraph.blend.blender import Blender, Settings
 from hiergraph.blend.history import History
 from hiergraph.blend.rules import Rule, Variances
-from hiergraph.blend.sums import NodeSums, placed
-from hiergraph.core.frames import Eager, Floats, Ints
+from hiergraph.blend.sums import NodeSums, placed, with_vectors
+from hiergraph.core.frames import Eager, Floats
 from hiergraph.core.storage import State
 from hiergraph.core.target import Target
 from hiergraph.hierarchy import Hierarchy, Tree
@@ -105,15 +105,17 @@ class Encoding:
         self.matcher.check_additions(rows.tree, rows.count[0] > 0)
         total, old, new = (self.history or self.sums).add(sums, task)
         if vectors is not None:
+            assert self.blender.vectors is not None
             settled = placed(1.0 * self.labelled, old, int(max(old.max(), new.max())) + 1, 0.0) > 0
-            vectors = self._vectors_with(vectors, old, new, settled)[0]
+            vectors = with_vectors(self.blender.vectors, old, vectors, new, settled)[0]
         return self.fit(self.column, self.hierarchy, joined, total, self.blender.settings, vectors)
 
     def observed(self, tree: Tree, vectors: Floats) -> Encoding:
         """With the ``vectors`` of another tree's nodes, for those that have no labelled rows."""
         sums, old, new = self.sums.extended(tree)
         settled = sums.tree.roll_up(sums.count[0]) > 0
-        vectors, changed = self._vectors_with(vectors, old, new, settled)
+        assert self.blender.vectors is not None
+        vectors, changed = with_vectors(self.blender.vectors, old, vectors, new, settled)
         if (variances := self.blender.variances) is not None:
             deeper = len(sums.tree.levels) - variances.ratios.shape[1]
             variances = Variances(np.pad(variances.ratios, [(0, 0), (0, deeper)]), variances.noise)
@@ -211,16 +213,6 @@ class Encoding:
             state["lookup"],
             history,
         )
-
-    def _vectors_with(
-        self, vectors: Floats, old: Ints, new: Ints, settled: Any
-    ) -> tuple[Floats, Ints]:
-        """This encoding's vectors on a grown tree, with ``vectors`` on nodes not ``settled``."""
-        assert self.blender.vectors is not None
-        grown = placed(self.blender.vectors, old, len(settled), np.nan)
-        fresh = ~settled[new] & ~np.isnan(vectors[0])
-        grown[:, new[fresh]] = vectors[:, fresh]
-        return grown, new[fresh]
 
 
 def _tabulate(blender: Blender, sums: NodeSums) -> tuple[list[str], Floats]:
