@@ -666,6 +666,12 @@ class BlendEncoder(FrameTransformer, BaseEstimator):
         return encodings[str(column)]
 
 
+def fit_on_repeats(encoder: BlendEncoder, X: Any, y: str, repeats: str) -> None:
+    """As ``encoder.fit``, with weights that are known to count rows, however like amounts."""
+    given = {"y": y, "sample_weight": repeats, "exposure": None, "offset": None, "unit": 1.0}
+    encoder._adopt(fitting.fit(encoder, X, given)[0])
+
+
 def _by_name(fitted: Fitted, values: Mapping[str, Floats]) -> dict[str, Floats]:
     return {
         name + suffix: column

@@ -12,14 +12,15 @@ import pandas as pd
 from duckdb import DuckDBPyRelation as Relation
 
 from hiergraph.core.frames import Floats
-from hiergraph.encoders.blend import BlendEncoder
+from hiergraph.encoders.blend import BlendEncoder, fit_on_repeats
 from hiergraph.io.cells import identifier, whole_numbers
 from hiergraph.io.reading import TableFile
 from hiergraph.predictors.copies import row_hashes
 from hiergraph.predictors.matrix import Matrix
 
 _SEARCHED_ROWS = 100_000
-_ROW, _KEY = "_hiergraph_row", "_hiergraph_key"
+_PEEK_ROWS, _FEW_VALUES = 10_000, 50
+_ROW, _KEY, _REPEATS = "_hiergraph_row", "_hiergraph_key", "_hiergraph_repeats"
 
 
 def sample(source: TableFile, texts: Sequence[str], n_rows: int) -> pd.DataFrame:
@@ -35,9 +36,20 @@ def fit(
 ) -> int:
     """Fit on the rows with a target, and return the number of the others."""
     rows, target = source.typed(texts), identifier(roles["y"])
-    with compact_copy(source, rows, _read_by(encoder, texts, roles)) as rows:
-        encoder.fit(rows.filter(f"{target} IS NOT NULL"), **roles)
-        return len(rows.filter(f"{target} IS NULL"))
+    # A code has few different rows if the target is a class, and a weight counts as repeats.
+    counted = (
+        list(roles) == ["y"]
+        and not encoder.predictors
+        and len(rows.select(target).limit(_PEEK_ROWS).distinct()) <= _FEW_VALUES
+    )
+    with compact_copy(source, rows, _read_by(encoder, texts, roles), counted) as rows:
+        labelled = rows.filter(f"{target} IS NOT NULL")
+        if counted:
+            fit_on_repeats(encoder, labelled, roles["y"], _REPEATS)
+        else:
+            encoder.fit(labelled, **roles)
+        unlabelled = rows.filter(f"{target} IS NULL").sum(_REPEATS if counted else "1")
+        return int(unlabelled.fetchall()[0][0] or 0)
 
 
 def cross_fit(
@@ -95,13 +107,17 @@ def _numbered(source: TableFile, texts: Sequence[str]) -> Relation:
 
 @contextmanager
 def compact_copy(
-    source: TableFile, rows: Relation, columns: Collection[str] = ()
+    source: TableFile, rows: Relation, columns: Collection[str] = (), counted: bool = False
 ) -> Iterator[Relation]:
-    """A fit scans its rows several times, so its ``columns`` are parsed once, to Parquet."""
-    rows = rows.select(", ".join(map(identifier, dict.fromkeys(columns or rows.columns))))
-    if source.is_parquet:
-        yield rows
+    """A fit scans its rows several times, so the ``columns`` it reads are parsed once, to Parquet.
+
+    If they are ``counted``, equal rows become one, with their number in ``_REPEATS``.
+    """
+    kept = ", ".join(map(identifier, dict.fromkeys(columns or rows.columns)))
+    if source.is_parquet and not counted:
+        yield rows.select(kept)
         return
+    rows = rows.aggregate(f"{kept}, count(*) AS {_REPEATS}", kept) if counted else rows.select(kept)
     with TemporaryDirectory() as scratch:
         copy = str(Path(scratch, "rows.parquet"))
         rows.write_parquet(copy)
