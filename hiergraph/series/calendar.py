@@ -3,7 +3,6 @@
 import re
 from calendar import isleap
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,13 +12,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
-lazy import holidays
 
 from hiergraph.core.frames import as_list, read_frame, with_features
 from hiergraph.core.transformer import FrameTransformer
 from hiergraph.series import anchors
 from hiergraph.series.clock import Clock, Frequency
 from hiergraph.series.errors import Argument, ArgumentError
+from hiergraph.series.public_holidays import NAMING_YEARS, as_fitted, dates_by_name, public_holidays
 from hiergraph.series.times import parse_times, read_times
 
 # Cycle: the step from which it no longer varies, and its own length, both in days.
@@ -31,10 +30,6 @@ CYCLES = {
     "day_of_year": (27, 365),
 }
 _DAY = np.timedelta64(1, "D")
-# Holiday columns are those of a fixed span of years, whatever the dates of the training rows.
-_NAMING_YEARS = range(2015, 2031)
-# "Eid al-Fitr (estimated)" in a future year is the column "Eid al-Fitr" of past ones.
-_QUALIFIER = re.compile(r" \([^()]*(estimated|observed|substituted)[^()]*\)")
 
 
 class CalendarEncoder(FrameTransformer, BaseEstimator):
@@ -47,38 +42,48 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
     A date's values depend on the arguments alone, never on other rows. Timestamps with a time
     zone are read on their own wall clock. Other columns pass through.
 
+    Read more in the :doc:`user guide </docs/series>`.
+
     Parameters
     ----------
     column : str, default="ds"
         Timestamps, dates or ISO 8601 text, with no blanks.
-    cycles : sequence of str, or mapping of str to int, optional
+    cycles : sequence of str, or mapping of str to int, default=None
         Some of ``"hour"``, ``"weekday"``, ``"day_of_month"``, ``"month"`` and ``"day_of_year"``,
         or a mapping from them to their harmonics. By default all that vary at ``freq``; without
         it, all but the hour, and that too if rows are less than a day apart.
     harmonics : int, default=1
         Pairs per cycle.
-    holidays : str or holidays.HolidayBase, optional
+    holidays : str or holidays.HolidayBase, default=None
         A country such as ``"US"``, a subdivision such as ``"DE-BY"``, or a calendar object.
-    events : mapping of str to dates, optional
+    events : mapping of str to dates, default=None
         Your own events. A date written ``"12-24"`` recurs every year.
     width : float or mapping of str to float, default=3.0
         ``w`` in days, for all holidays or by name (others keep 3). Zero gives a 0/1 flag.
-    freq : str, optional
+    freq : str, default=None
         How long a row lasts. By default it is inferred at ``fit``.
-    label : {"start", "end"}, optional
+    label : {"start", "end"}, default=None
         Whether a date is the first or the last day of its period. Needed for holidays on rows
         longer than a day, unless they are dated on the first or last of the month.
-    timezone : str, optional
+    timezone : str, default=None
         Convert zoned timestamps to this zone first.
 
     Attributes
     ----------
     freq_ : str
+        How long a row lasts.
     cycles_ : dict of str to int
+        The harmonics of each cycle.
+    holidays_ : dict of str to list of str
+        Each holiday's dates from 2015 to 2030. They identify it if the library renames it.
     widths_ : dict of str to float
         The width of each holiday and event, by name.
     features_ : list of str
         The new columns, which take the place of ``column``.
+
+    See Also
+    --------
+    Forecaster : Takes a calendar as an input.
 
     Examples
     --------
@@ -114,23 +119,71 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
         self.timezone = timezone
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Settle the frequency and the output columns."""
+        """Settle the frequency and the output columns.
+
+        Parameters
+        ----------
+        X : DataFrame
+            A pandas, Polars or Arrow frame with the date column.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted encoder.
+        """
         self._fit(*self._read(X, [self.column])[::2])
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit and transform, reading the dates once."""
+        """Fit and transform, reading the dates once.
+
+        Parameters
+        ----------
+        X : DataFrame
+            A pandas, Polars or Arrow frame with the date column.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        DataFrame
+            As from :meth:`transform`.
+        """
         table, codes, stamps = self._read(X, [self.column])
         self._fit(table, stamps)
         return self._replace(table, codes, stamps)
 
     def transform(self, X: Any) -> Any:
-        """The caller's kind of frame, with float32 features in place of the date column."""
+        """Replace the date column with its features.
+
+        Parameters
+        ----------
+        X : DataFrame
+            A pandas, Polars or Arrow frame with the date column.
+
+        Returns
+        -------
+        DataFrame
+            The caller's kind of frame. The features are float32.
+        """
         check_is_fitted(self)
         return self._replace(*self._read(X, list(self.feature_names_in_)))
 
     def encode(self, stamps: Any) -> np.ndarray:
-        """The features alone, for any timestamps: shape (len(stamps), len(features_))."""
+        """Give the features alone.
+
+        Parameters
+        ----------
+        stamps : array-like of shape (n_stamps,)
+            Any timestamps.
+
+        Returns
+        -------
+        ndarray of shape (n_stamps, n_features)
+            The columns that ``features_`` names.
+        """
         check_is_fitted(self)
         wall = self._wall(pd.DatetimeIndex(stamps))
         columns = []
@@ -146,7 +199,18 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
         return np.array(columns, dtype=np.float32).reshape(len(columns), len(wall)).T
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The columns that ``transform`` returns."""
+        """Give the columns that :meth:`transform` returns.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            Their names.
+        """
         check_is_fitted(self)
         names = list(self.feature_names_in_)
         at = names.index(self.column)
@@ -166,6 +230,8 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
         freq = Clock.fit(stamps, self.freq, self.column).freq
         self.freq_ = str(freq)
         self.cycles_ = self._settle_cycles(freq)
+        named = {} if self.holidays is None else public_holidays(self.holidays, NAMING_YEARS)
+        self.holidays_ = {name: list(map(str, days)) for name, days in named.items()}
         self.widths_ = self._settle_widths()
         self.label_ = self._settle_label(freq, self._wall(stamps))
         self.features_ = [
@@ -200,7 +266,7 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
     def _settle_widths(self) -> dict[str, float]:
         if not isinstance(self.events, Mapping | None):
             raise TypeError(f"events={self.events!r} has no names. Pass events={{name: dates}}.")
-        names = list(self._occurrences(_NAMING_YEARS))
+        names = list(self._with_events({name: [] for name in self.holidays_}, NAMING_YEARS))
         given = self.width if isinstance(self.width, Mapping) else dict.fromkeys(names, self.width)
         for name, width in given.items():
             if name not in names:
@@ -219,7 +285,8 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
         monthly = freq.unit == "month" and (self.freq is not None or len(wall) > 3)
         if monthly and wall.is_month_end.all():
             return "end"
-        if not self.widths_ or freq.days < 2 or (monthly and wall.is_month_start.all()):
+        daily = freq.days < 2 or freq.unit == "busday"
+        if not self.widths_ or daily or (monthly and wall.is_month_start.all()):
             return "start"
         raise ArgumentError(
             t"Rows of {self.column!r} are {str(freq)!r} apart, so {wall[0]:%Y-%m-%d} may start or "
@@ -242,7 +309,7 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
         """The first and last day of each row's period."""
         freq = Frequency.parse(self.freq_)
         day = wall.to_numpy().astype("M8[D]")
-        if freq.days < 2:
+        if freq.days < 2 or freq.unit == "busday":
             return day, day
         if freq.unit in anchors.PER_MONTH:
             first = anchors.ticks(day, freq.unit) - (freq.n - 1) * (self.label_ == "end")
@@ -254,7 +321,15 @@ class CalendarEncoder(FrameTransformer, BaseEstimator):
         return (pd.DatetimeIndex(day + _DAY) - step).to_numpy().astype("M8[D]"), day
 
     def _occurrences(self, years: Sequence[int]) -> dict[str, list[Any]]:
-        found = {} if self.holidays is None else _public_holidays(self.holidays, years)
+        if self.holidays is None:
+            return self._with_events({}, years)
+        # A calendar that version 0.1.0 saved has its holidays' names only.
+        fitted = getattr(self, "holidays_", None) or dates_by_name(
+            self.holidays, self.widths_.keys() - (self.events or {}).keys()
+        )
+        return self._with_events(as_fitted(self.holidays, years, fitted), years)
+
+    def _with_events(self, found: dict[str, list[Any]], years: Sequence[int]) -> dict[str, Any]:
         for name, dates in (self.events or {}).items():
             found[name] = found.get(name, []) + _event_dates(name, dates, years)
         return found
@@ -289,35 +364,6 @@ def bump(first: np.ndarray, last: np.ndarray, dates: Sequence[Any], width: float
     ahead, behind = days[following] - last, first - days[following - 1]
     distance = np.minimum(ahead.clip(0), behind)
     return np.exp(-0.5 * (distance / width) ** 2) if width else (distance == 0).astype(float)
-
-
-def _public_holidays(calendar: Any, years: Sequence[int]) -> dict[str, list[Any]]:
-    if isinstance(calendar, str):
-        country, _, subdivision = calendar.partition("-")
-        try:
-            # Names are fixed in English, so that columns do not change with the machine's locale.
-            calendar = holidays.country_holidays(
-                country.upper(), subdiv=subdivision or None, observed=False, language="en_US"
-            )
-        except NotImplementedError as error:
-            raise ArgumentError(
-                t"{Argument('holidays', calendar)} is not a known country or subdivision. "
-                t"Use an ISO code such as 'US' or 'DE-BY'."
-            ) from error
-    elif isinstance(calendar, holidays.HolidayBase):
-        calendar = deepcopy(calendar)  # A look-up adds years to a calendar.
-    else:
-        raise TypeError(
-            f"holidays={calendar!r} is neither a country code nor a calendar of the holidays "
-            "library. Pass your own dates as events={name: dates}."
-        )
-    for year in years:
-        calendar.get(f"{year:04}-01-01")
-    found: dict[str, list[Any]] = {}
-    for day in sorted(calendar):
-        for name in calendar.get_list(day):
-            found.setdefault(_QUALIFIER.sub("", name), []).append(day)
-    return dict(sorted(found.items()))
 
 
 def _event_dates(name: str, dates: Any, years: Sequence[int]) -> list[Any]:

@@ -15,7 +15,7 @@ from hiergraph.series.times import check_comparable, show
 
 # Unit: its length in days. Months, days and business days follow the wall clock, so that a
 # change to summer time moves no date; "ns" is elapsed time; "step" counts an integer column.
-_DAYS = {"month": 365.25 / 12, "day": 1.0, "busday": 7 / 5, "ns": 1 / 86_400e9, "step": np.nan}
+_DAYS = {"month": 365.25 / 12, "day": 1.0, "busday": 7.0, "ns": 1 / 86_400e9, "step": np.nan}
 _DAYS |= {unit: _DAYS["month"] / count for unit, count in anchors.PER_MONTH.items()}
 _DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 # The aliases of Polars, and those that pandas has retired, as pandas writes them now.
@@ -34,6 +34,8 @@ for _period, _months in {"M": 1, "Q": 3, "Y": 12}.items():
     for _edge in "SE":
         _UNITS[f"{_period}{_edge}"] = "month", _months
         _UNITS[f"B{_period}{_edge}"] = f"BM{_edge}", _months
+_WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+_WEEKDAY = "|".join(_WEEKDAYS)
 # Elapsed time is counted in nanoseconds since 1970. Any two of these years differ by an int64.
 _ELAPSED_YEARS = range(1850, 2141)
 
@@ -44,11 +46,22 @@ class Frequency:
 
     unit: str
     n: int
+    weekmask: str = "1111100"  # the days from Monday on that the unit "busday" counts
 
     @classmethod
     def parse(cls, freq: Any) -> Self:
-        """From a pandas or Polars alias (``"D"``, ``"W-FRI"``, ``"1mo"``), an offset or an int."""
+        """From a pandas or Polars alias (``"D"``, ``"W-FRI"``, ``"1mo"``), an offset or an int.
+
+        Days of the week are written ``"Mon-Sat"`` or ``"Mon Wed Fri"``.
+        """
         text = str(getattr(freq, "freqstr", freq))
+        if isinstance(freq, pd.offsets.CustomBusinessDay) and freq.n == 1 and not freq.holidays:
+            return cls.on_days(freq.calendar.weekmask)
+        if days := re.fullmatch(f"(?i)({_WEEKDAY})[-–]({_WEEKDAY})", text):
+            first, last = (_WEEKDAYS.index(day.title()) for day in days.groups())
+            return cls.on_days((np.arange(7) - first) % 7 <= (last - first) % 7)
+        if re.fullmatch(f"(?i)(({_WEEKDAY})[ ,]*){{2,}}", text):
+            return cls.on_days([day in text.title() for day in _WEEKDAYS])
         if text and (steps := re.fullmatch(r"([1-9]\d*)?i?", text)):
             return cls("step", int(steps[1] or 1))
         with suppress(ValueError, KeyError):
@@ -62,8 +75,15 @@ class Frequency:
                 return cls(unit, n * offset.n)
         raise ArgumentError(
             t"{Argument('freq', freq)} is not a frequency. Use one such as '15min', 'h', 'D', 'B', "
-            t"'W', 'SMS', 'MS', 'BME', 'QS' or 'YS', or an integer where the times count steps."
+            t"'Mon-Sat', 'W', 'SMS', 'MS', 'BME', 'QS' or 'YS', or an integer where the times "
+            t"count steps."
         )
+
+    @classmethod
+    def on_days(cls, open_days: Any) -> Self:
+        """A step for each day of the week, from Monday on, that is true in ``open_days``."""
+        mask = "".join(str(int(day)) for day in open_days)
+        return cls("busday", 1, mask) if "0" in mask else cls("day", 1)
 
     @classmethod
     def infer(cls, stamps: pd.Index) -> Self:
@@ -91,18 +111,27 @@ class Frequency:
         if monthly or _usual_share(day)[1] >= 0.9:
             return cls("month", _common_step(_ticks(stamps, "month")))
         step = _common_step(days)
-        if step == 1 and (wall.day_of_week < 5).all() and (np.diff(days) == 3).sum() >= 2:
+        # A day of the week is closed if it went by twice, while the others seldom lack a row.
+        open_days = np.bincount(wall.day_of_week, minlength=7) > 0
+        passed = (days[-1] - days[0] - (np.arange(7) - wall[0].day_of_week) % 7) // 7 + 1
+        if step == 1 and passed.min() >= 2 and len(days) >= 0.8 * passed[open_days].sum():
+            return cls.on_days(open_days)
+        if step == 1 and not open_days[5:].any() and (np.diff(days) == 3).sum() >= 2:
             return cls("busday", 1)
         return cls("day", step)
 
     @property
     def days(self) -> float:
         """The mean length of a step in days; NaN where time is an integer."""
-        return self.n * _DAYS[self.unit]
+        return (
+            self.n * _DAYS[self.unit] / (self.weekmask.count("1") if self.unit == "busday" else 1)
+        )
 
     def __str__(self) -> str:
         if self.unit == "ns":
             return to_offset(pd.Timedelta(self.n)).freqstr
+        if self.weekmask != Frequency.weekmask:
+            return " ".join(d for d, on in zip(_WEEKDAYS, self.weekmask, strict=True) if on == "1")
         alias = {"month": "MS", "day": "D", "busday": "B", "step": ""}.get(self.unit, self.unit)
         return alias if self.n == 1 and alias else f"{self.n}{alias}"
 
@@ -135,11 +164,11 @@ class Clock:
 
     def steps(self, stamps: pd.Index, name: str = "ds") -> np.ndarray:
         """The step of each stamp. One that falls between two steps is an error."""
-        origin = pd.Index([self.origin])
+        origin, unit, mask = pd.Index([self.origin]), self.freq.unit, self.freq.weekmask
         check_comparable(stamps, origin, name)
         if getattr(origin, "tz", None) is not None:
             stamps = stamps.tz_convert(origin.tz)
-        steps = (_ticks(stamps, self.freq.unit) - _ticks(origin, self.freq.unit)) // self.freq.n
+        steps = (_ticks(stamps, unit, mask) - _ticks(origin, unit, mask)) // self.freq.n
         if (between := self.times(steps) != stamps).any():
             raise ArgumentError(
                 t"Column {name!r} has {between.sum():,} times, such as {show(stamps[between][0])}, "
@@ -165,7 +194,7 @@ class Clock:
         elif (unit := self.freq.unit) in anchors.PER_MONTH:
             days = anchors.days(anchors.ticks(first, unit) + count, unit)
         elif unit == "busday":
-            days = np.busday_offset(first, count, roll="forward")
+            days = np.busday_offset(first, count, "forward", self.freq.weekmask)
         else:
             days = first + count * _DAY
         return pd.DatetimeIndex(days + (wall - first)).tz_localize(
@@ -189,13 +218,13 @@ def _refuse_packed_dates(numbers: pd.Index, name: str, *, counted: bool) -> None
                 f"Column {name!r} holds dates written as numbers, such as {numbers[0]}.", form
             )
     if 1900 <= first < last < 2200 and (numbers % 100).isin(range(1, 54)).all():
-        raise ValueError(
-            f"Column {name!r} holds years and weeks written as numbers, such as {numbers[0]}. "
-            "Give each week as the date of its first day."
+        raise UnreadableTimes(
+            f"Column {name!r} holds years and weeks written as numbers, such as {numbers[0]}.",
+            "%G%V",
         )
 
 
-def _ticks(stamps: pd.Index, unit: str) -> np.ndarray:
+def _ticks(stamps: pd.Index, unit: str, weekmask: str = Frequency.weekmask) -> np.ndarray:
     """Whole units since 1970."""
     if unit == "step":
         return stamps.to_numpy()
@@ -212,7 +241,7 @@ def _ticks(stamps: pd.Index, unit: str) -> np.ndarray:
     if unit in anchors.PER_MONTH:
         return anchors.ticks(wall.astype("M8[D]"), unit)
     if unit == "busday":
-        return np.busday_count(np.datetime64("1970-01-01"), wall.astype("M8[D]"))
+        return np.busday_count(np.datetime64("1970-01-01"), wall.astype("M8[D]"), weekmask)
     return wall.astype("M8[M]" if unit == "month" else "M8[D]").astype(np.int64)
 
 

@@ -38,6 +38,8 @@ class UnreadableTimes(ValueError):
         self.fault, self.form, self.zones = fault, form, zones
 
     def __str__(self) -> str:
+        if self.form and "%V" in self.form:
+            return f"{self.fault} Write them as text, such as 2024-W05."
         form = repr(self.form) if self.form else "..."
         ending = "utc=True).dt.tz_convert(zone)" if self.zones else f"format={form})"
         return f"{self.fault} Convert it first: pandas.to_datetime(column, {ending}."

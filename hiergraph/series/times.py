@@ -10,6 +10,8 @@ import pandas as pd
 
 from hiergraph.series.errors import Argument, ArgumentError, UnreadableTimes
 
+ISO_WEEK = r"(?i)\s*(\d{4})[ -]?W(\d\d?)\s*"
+
 
 def parse_times(
     values: pd.Index, name: str, date_format: str | None = None, timezone: str | None = None
@@ -17,7 +19,8 @@ def parse_times(
     """``values``, which have no blanks, as timestamps or as whole numbers.
 
     Takes timestamps, dates, periods, quarters such as ``2024Q1``, and text in ``date_format`` or
-    else ISO 8601. With a ``timezone`` they must have UTC offsets, and are converted to it.
+    else ISO 8601. A week such as ``2024-W05`` is its Monday. With a ``timezone`` they must have UTC
+    offsets, and are converted to it.
     """
     if isinstance(values, pd.PeriodIndex):
         values = values.to_timestamp()
@@ -33,6 +36,10 @@ def parse_times(
     # No format is guessed: "03/04/2024" is March in one country and April in another.
     form = date_format or "ISO8601"
     cells = [v.strip() if isinstance(v, str) else v if isinstance(v, date) else "" for v in values]
+    if not date_format and all(re.fullmatch(ISO_WEEK, str(cell)) for cell in cells):
+        form, cells = "%G-W%V", [re.sub(ISO_WEEK, r"\1-W\2", str(cell)) for cell in cells]
+    if "%V" in form and not re.search("%[uwaA]", form):
+        form, cells = f"{form} %u", [f"{cell} 1" for cell in cells]
     try:
         stamps = pd.to_datetime(cells, format=form, errors="coerce", utc=bool(timezone))
         # Text of mixed zones raises, but a timestamp of another zone is only blanked.
@@ -44,6 +51,11 @@ def parse_times(
         raise UnreadableTimes(
             f"Column {name!r} mixes time zones or UTC offsets, from {values[0]!r} on.", zones=True
         ) from error
+    if stamps.hasnans and "%V" in form:
+        raise ValueError(
+            f"Column {name!r} holds {values[stamps.isna()][:3].tolist()}, which are not ISO weeks. "
+            "Only some years have a week 53, and none has a week 0."
+        )
     if stamps.hasnans:
         raise UnreadableTimes(
             f"Column {name!r} holds {values[stamps.isna()][:3].tolist()}, which are not dates in "

@@ -152,3 +152,26 @@ def test_a_row_on_a_set_day_of_the_month_covers_its_whole_period(freq, day, row)
     rows = pd.DataFrame({"ds": pd.date_range("2024-01-01", "2024-12-31", freq=freq)})
     flags = CalendarEncoder(cycles=[], events={"fair": [day]}, width=0).fit_transform(rows)
     assert rows["ds"][flags["ds_fair"] == 1].tolist() == [pd.Timestamp(row)]
+
+
+def test_holidays_that_the_library_renames_keep_their_columns(monkeypatch):
+    days = pd.DataFrame({"ds": pd.date_range("2033-01-01", periods=365)})
+    encoder = CalendarEncoder(holidays="IT", cycles=[], width=0).fit(days)
+    expected, real = encoder.transform(days), holidays.country_holidays
+    monkeypatch.setattr(
+        holidays, "country_holidays", lambda *a, **k: real(*a, **k | {"language": "th"})
+    )
+    pd.testing.assert_frame_equal(encoder.transform(days), expected)
+    assert expected["ds_easter_sunday"].idxmax() == 106  # 17 April
+
+
+def test_holidays_that_were_saved_by_older_names_alone_are_found():
+    days = pd.DataFrame({"ds": pd.to_datetime(["2024-03-31", "2024-11-01", "2024-12-25"])})
+    encoder = CalendarEncoder(holidays="IT", cycles=[], freq="D").fit(days)
+    encoder.holidays_ = None
+    encoder.widths_ = dict.fromkeys(["Pasqua di Resurrezione", "Tutti i Santi", "Natale"], 0.0)
+    with pytest.warns(UserWarning, match="'Tutti i Santi': 'Ognissanti'"):
+        np.testing.assert_array_equal(encoder.encode(days["ds"]), np.eye(3))
+    encoder.widths_ = {"Zzz": 0.0}
+    with pytest.raises(ValueError, match=r"no longer has \['Zzz'\]"):
+        encoder.encode(days["ds"])

@@ -189,3 +189,29 @@ def test_polars_and_retired_aliases_are_frequencies(alias, same):
 def test_steps_that_cannot_be_counted_are_refused(alias):
     with pytest.raises(ValueError, match="not a frequency"):
         Frequency.parse(alias)
+
+
+@pytest.mark.parametrize(
+    ("days", "written"),
+    [
+        ("Mon Tue Wed Thu Fri Sat", "mon-sat"),
+        ("Mon Tue Wed Thu Sun", "Sun-Thu"),
+        ("Mon Wed Fri", "Mon, Wed, Fri"),
+    ],
+)
+def test_any_set_of_weekdays_is_a_frequency(days, written):
+    offset = pd.offsets.CustomBusinessDay(weekmask=days)
+    times = pd.date_range("2024-01-03", periods=30, freq=offset)
+    rows = pd.DataFrame({"unique_id": "a", "ds": times[:20], "y": 1})
+    for freq in (None, written, offset):
+        clock = read_panel(rows, freq).clock
+        assert str(clock.freq) == days
+        assert clock.times(range(30)).tolist() == times.tolist()
+
+
+def test_iso_weeks_are_their_mondays():
+    rows = pd.DataFrame({"unique_id": "a", "ds": ["2020-W52", "2020W53", "2021-w1"], "y": 1})
+    mondays = pd.date_range("2020-12-21", periods=4, freq="7D")
+    assert read_panel(rows).clock.times(range(4)).tolist() == mondays.tolist()
+    with pytest.raises(ValueError, match=r"2021-W53.*not ISO weeks"):
+        read_panel(rows.replace("2021-w1", "2021-W53"))
