@@ -1,7 +1,8 @@
 """`Forecaster`'s arguments: what each may be, and their form in a saved file."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -22,6 +23,21 @@ from hiergraph.series.errors import Argument, ArgumentError
 # The arguments that are whole numbers from 1, and their limits.
 _COUNTS: dict[str, int | None] = dict.fromkeys(["horizon", "input_size", "season_length"], 10_000)
 _COUNTS |= dict.fromkeys(["hidden_size", "batch_size", "max_steps", "patience"])
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keys of ``network=``, which `Forecaster` describes, and their defaults."""
+
+    input_size: int | None = None
+    hidden_size: int = 48
+    embedding_size: str | int = "fastai"
+    date_embeddings: Sequence[str] = "auto"
+    dropout: float = 0.1
+    teacher_forcing: float = 0.0
+    learning_rate: float | Sequence[float] | str = 0.006
+    batch_size: int = 128
+    patience: int | None = 4
 
 
 def _inside(value: Any, low: float, high: float) -> bool:
@@ -71,14 +87,17 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def check_arguments(arguments: State) -> None:
-    """Raise an error for the first argument that can't be honoured."""
+def check_arguments(arguments: State) -> Settings:
+    """The network's settings, or an error for the first argument that can't be honoured."""
+    given, defaults = arguments["network"] or {}, asdict(Settings())
+    if not isinstance(given, Mapping) or given.keys() - defaults.keys():
+        raise ValueError(f"network={given!r} is not valid. Give a dict of some of {[*defaults]}.")
+    arguments = {**arguments, **defaults, **given}
     for name, most in _COUNTS.items():
         if arguments[name] is not None or name in ("horizon", "hidden_size", "batch_size"):
             check_scalar(arguments[name], name, Integral, min_val=1, max_val=most)
-    for name, (allows, wanted) in _RULES.items():
-        if not allows(value := arguments[name]):
-            raise ArgumentError(t"{Argument(name, value)} is not valid. Give {wanted}.")
+    for name in _RULES:
+        check_argument(name, arguments[name])
     if arguments["teacher_forcing"] and arguments["model"] != "gru":
         raise ValueError("Only model='gru' feeds on its own forecasts. Drop teacher_forcing.")
     if arguments["target_col"] in as_list(arguments["future_columns"]):
@@ -94,6 +113,13 @@ def check_arguments(arguments: State) -> None:
             f"{sorted(both)} are in past_columns and future_columns. Keep them in future_columns, "
             "whose past is read too."
         )
+    return Settings(**given)
+
+
+def check_argument(name: str, value: Any) -> None:
+    allows, wanted = _RULES[name]
+    if not allows(value):
+        raise ArgumentError(t"{Argument(name, value)} is not valid. Give {wanted}.")
 
 
 def arguments_to_state(arguments: State, trained: Mapping[str, Hierarchy]) -> State:
@@ -101,11 +127,7 @@ def arguments_to_state(arguments: State, trained: Mapping[str, Hierarchy]) -> St
 
     A pyramid is saved as the hierarchy that its column was ``trained`` with.
     """
-    state: State = {
-        name: list(value) if is_list_like(value) and not isinstance(value, Mapping) else value
-        for name, value in arguments.items()
-        if name != "device"
-    }
+    state = {name: _plain(value) for name, value in arguments.items() if name != "device"}
     state["freq"] = state["freq"] and str(Frequency.parse(state["freq"]))
     if state["codes"]:
         state["codes"] = {
@@ -126,3 +148,9 @@ def arguments_from_state(state: State) -> State:
     if isinstance(state["calendar"], dict):
         arguments["calendar"] = CalendarEncoder(**state["calendar"])
     return arguments
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return list(value) if is_list_like(value) else value

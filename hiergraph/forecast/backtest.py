@@ -99,10 +99,11 @@ def rolling_origins(
 
         histories = [panel.y[start:cut] for start, cut in zip(first, cuts, strict=True)]
         naive = naive_errors(histories)
-        point, *bounds = (predicted[c].to_numpy().reshape(ahead.shape) for c in copy.model_.outputs)
+        outputs = predicted.columns[2:]
+        point, *bounds = (predicted[c].to_numpy().reshape(ahead.shape) for c in outputs)
         coverage = {
             name.replace("forecast", "coverage"): np.mean(actual <= bound, where=~np.isnan(actual))
-            for name, bound in zip(copy.model_.outputs[1:], bounds, strict=True)
+            for name, bound in zip(outputs[1:], bounds, strict=True)
         }
         methods = {copy.model: score(actual, point, naive) | coverage}
         for season in seasons or season_lengths(freq, horizon, longest):

@@ -14,6 +14,9 @@ from hiergraph.forecast.layout import DATE_PARTS, learnable_cycles
 from hiergraph.series.calendar import CalendarEncoder
 from hiergraph.series.clock import Frequency
 
+# Pay days and benefits move demand within a few days of the month.
+_MORE_HARMONICS = {"day_of_year": 1, "day_of_month": 3}
+
 
 @dataclass(frozen=True)
 class Dates:
@@ -40,7 +43,7 @@ class Dates:
             if calendar.cycles is None:
                 # Two harmonics of the day of the year say all that the month's pair would.
                 waves = [c for c in cycles if c != "month" or "day_of_year" not in cycles]
-                calendar.cycles = {c: calendar.harmonics + (c == "day_of_year") for c in waves}
+                calendar.cycles = {c: calendar.harmonics + _MORE_HARMONICS.get(c, 0) for c in waves}
             calendar.fit(pd.DataFrame({"date": stamps}))
         return cls(calendar, parts)
 
@@ -70,7 +73,7 @@ class Dates:
         return cls(calendar, state["parts"])
 
 
-_FITTED = ("freq_", "cycles_", "widths_", "label_", "features_")
+_FITTED = ("freq_", "cycles_", "widths_", "label_", "features_", "holidays_")
 
 
 def calendar_arguments(calendar: CalendarEncoder) -> State:

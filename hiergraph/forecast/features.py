@@ -24,17 +24,20 @@ class Number:
     mean: float
     std: float
     blanks: bool
+    ratio: bool = False  # whether it is also read against the series' own recent values
 
     @classmethod
-    def fit(cls, table: Eager, name: str) -> Self:
+    def fit(cls, table: Eager, name: str, ratios: bool) -> Self:
         values = float_column(table[name])
         known = values[~np.isnan(values)]
         mean, std = (known.mean(), known.std()) if len(known) else (0.0, 0.0)
         # Nothing can be learned about a column that never varied, so it stays at zero.
         std = std if std > 1e-12 * abs(mean) else 0.0
-        return cls(name, float(mean), float(std), len(known) < len(values))
+        ratio = ratios and std and known.min() >= 0 and np.median(known) > 0
+        ratio = ratio and np.ptp(known[known > 0])
+        return cls(name, float(mean), float(std), len(known) < len(values), bool(ratio))
 
-    def encode(self, table: Eager) -> list[np.ndarray]:
+    def read(self, table: Eager) -> np.ndarray:
         column = typed(table[self.name])
         if column.null_count() == len(column):
             values = np.full(len(column), np.nan)
@@ -45,12 +48,15 @@ class Number:
                 f"Column {self.name!r} was numeric in training, and now holds "
                 f"{examples(column.unique(maintain_order=True))}. Convert it to numbers."
             )
-        blank = np.isnan(values)
-        if blank.any() and not self.blanks:
+        if (blank := np.isnan(values)).any() and not self.blanks:
             raise ValueError(
                 f"Column {self.name!r} is blank or infinite in {blank.sum():,} rows, and never "
                 "was in training. Fill them in."
             )
+        return values
+
+    def encode(self, values: np.ndarray) -> list[np.ndarray]:
+        blank = np.isnan(values)
         scores = np.where(blank, 0, (values - self.mean) / (self.std or np.inf)).clip(-10, 10)
         return [scores, blank] if self.blanks else [scores]
 
@@ -104,8 +110,17 @@ class Features:
     categories: list[Category]
 
     @classmethod
-    def fit(cls, table: Eager, names: Iterable[str], codes: Mapping[str, Hierarchy]) -> Self:
-        """Text and the columns in ``codes`` are categories; ancestor columns are consumed."""
+    def fit(
+        cls,
+        table: Eager,
+        names: Iterable[str],
+        codes: Mapping[str, Hierarchy],
+        ratios: bool = False,
+    ) -> Self:
+        """Text and the columns in ``codes`` are categories; ancestor columns are consumed.
+
+        With ``ratios``, positive numbers also give their logarithms, as the last channels.
+        """
         names = list(dict.fromkeys(names))
         ancestors = {column for name in names if name in codes for column in codes[name].columns}
         numbers, categories = [], []
@@ -116,7 +131,7 @@ class Features:
             if name in codes or is_text(dtype):
                 categories.append(Category.fit(table, name, codes.get(name, Hierarchy())))
             elif is_number(dtype):
-                numbers.append(Number.fit(table, name))
+                numbers.append(Number.fit(table, name, ratios))
             else:
                 raise TypeError(f"Column {name!r} is of type {dtype}. Make it text or numbers.")
         return cls(numbers, categories)
@@ -130,13 +145,23 @@ class Features:
     @property
     def channels(self) -> list[str]:
         """The column behind each numeric channel."""
-        return [number.name for number in self.numbers for _ in range(1 + number.blanks)]
+        plain = [number.name for number in self.numbers for _ in range(1 + number.blanks)]
+        return plain + self.ratios
+
+    @property
+    def ratios(self) -> list[str]:
+        return [number.name for number in self.numbers if number.ratio]
 
     def encode(self, table: Eager) -> Inputs:
         numbers = np.empty((len(table), len(self.channels)), np.float32)
         nodes = np.empty((len(table), len(self.categories)), np.int32)
-        for i, values in enumerate(v for number in self.numbers for v in number.encode(table)):
-            numbers[:, i] = values
+        channels, logs = iter(numbers.T), iter(numbers.T[numbers.shape[1] - len(self.ratios) :])
+        for number in self.numbers:
+            values = number.read(table)
+            for encoded in number.encode(values):
+                next(channels)[:] = encoded
+            if number.ratio:
+                next(logs)[:] = np.log(np.where(values > 0, values, np.nan))
         for i, category in enumerate(self.categories):
             nodes[:, i] = category.encode(table)
         return Inputs(numbers, nodes)

@@ -12,8 +12,10 @@ from hiergraph.core.storage import State
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.windows import Inputs, Windows
 from hiergraph.series.clock import Clock, Frequency
-from hiergraph.series.ids import IdType, locate_ids, plain_ids, with_id_type
+from hiergraph.series.ids import IdType, locate_ids, match_ids, plain_ids, with_id_type
 from hiergraph.series.times import read_times, show
+
+_VARYING = ("past", "future")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class History:
     end: np.ndarray  # per series, the clock's step after its last
     clock: Clock
     inputs: dict[str, Inputs]  # "static" per series; "past" and "future" per value of y
+    static: pd.DataFrame  # each series' static columns, as they were given
     backend: str
     whole_days: bool  # whether the frame held dates, not timestamps
     id_type: IdType | None
@@ -39,11 +42,76 @@ class History:
         """The steps to forecast, series by series."""
         return (self.end[:, None] + np.arange(horizon)).ravel()
 
+    @property
+    def series(self) -> np.ndarray:
+        """The series of each value."""
+        return np.repeat(np.arange(len(self.ids)), self.lengths)
+
+    def silence(self, origin: int) -> np.ndarray:
+        """Per series, the steps between its last value and ``origin``; −1 if it has none."""
+        latest, known = np.full(len(self.ids), np.iinfo(np.int64).min), ~np.isnan(self.y)
+        np.maximum.at(latest, self.series[known], self.steps[known])
+        return np.where(latest > np.iinfo(np.int64).min, origin - 1 - latest, -1)
+
     def tail(self, size: int) -> Self:
         """The last ``size`` steps of each series."""
         kept = np.flatnonzero(self.steps >= np.repeat(self.end - size, self.lengths))
-        inputs = {**self.inputs, **{k: self.inputs[k].take(kept) for k in ("past", "future")}}
-        return replace(self, y=self.y[kept], lengths=self.lengths.clip(0, size), inputs=inputs)
+        return replace(self._values(kept), lengths=self.lengths.clip(0, size))
+
+    def until(self, end: int | np.ndarray, fill: str | None = None) -> Self:
+        """Each series cut back or filled out, so that its last step is the one before ``end``.
+
+        Added steps repeat the last one's inputs. Series that start later are left out.
+        """
+        end = np.broadcast_to(end, self.end.shape)
+        lengths, last = (self.lengths + end - self.end).clip(0), self.lengths.cumsum() - 1
+        repeats = (self.steps < end.repeat(self.lengths)).astype(np.int64)
+        repeats[last] += (end - self.end).clip(0)
+        cells = np.arange(len(self.y)).repeat(repeats)
+        result = replace(self._values(cells), lengths=lengths, end=end)
+        if fill != "previous":
+            result.y[1:][cells[1:] == cells[:-1]] = 0 if fill == "zero" else np.nan
+        return result.take(lengths > 0)
+
+    def take(self, kept: np.ndarray) -> Self:
+        """The series where ``kept`` is true."""
+        if kept.all():
+            return self
+        own = self._values(np.flatnonzero(kept.repeat(self.lengths)))
+        return replace(
+            own,
+            ids=self.ids[kept],
+            lengths=self.lengths[kept],
+            end=self.end[kept],
+            inputs={**own.inputs, "static": self.inputs["static"].take(np.flatnonzero(kept))},
+            static=self.static[kept],
+        )
+
+    def followed_by(self, later: Self) -> Self:
+        """The series of both. Where they share one, ``later`` has its next steps and static row."""
+        shared = match_ids(later.ids, self.ids)
+        alone = np.flatnonzero(shared < 0)
+        ids = later.ids.append(self.ids[alone]) if len(alone) else later.ids
+        ids = ids.astype(str) if ids.inferred_type.startswith("mixed") else ids
+        order = ids.argsort()
+        shared[alone] = len(later.ids) + np.arange(len(alone))
+        owners = order.argsort()[np.r_[shared[self.series], later.series]]
+        cells = owners.argsort(kind="stable")
+        inputs = {k: Inputs.stacked(self.inputs[k], later.inputs[k]).take(cells) for k in _VARYING}
+        static = Inputs.stacked(later.inputs["static"], self.inputs["static"].take(alone))
+        return replace(
+            later,
+            ids=ids[order].rename(self.ids.name),
+            y=np.r_[self.y, later.y][cells],
+            lengths=np.bincount(owners, minlength=len(ids)),
+            end=np.r_[later.end, self.end[alone]][order],
+            inputs={**inputs, "static": static.take(order)},
+            static=pd.concat([later.static, self.static.iloc[alone]]).iloc[order],
+        )
+
+    def _values(self, cells: np.ndarray) -> Self:
+        inputs = {**self.inputs, **{k: self.inputs[k].take(cells) for k in _VARYING}}
+        return replace(self, y=self.y[cells], inputs=inputs)
 
     def windows(self, layout: Layout, dates: Inputs, future: Inputs | None = None) -> Windows:
         """Open ``horizon`` rows after each series, for the known ``future``.
@@ -63,8 +131,8 @@ class History:
             "dates": dates,
         }
         date = extended(self.steps, self.ahead(layout.horizon)) - (self.end - self.lengths).min()
-        y = extended(self.y, np.nan)
-        return Windows(y, ends - self.lengths, ends, date.astype(np.int32), inputs, layout)
+        y, date = extended(self.y, np.nan), date.astype(np.int32)
+        return Windows(y, ends - self.lengths, ends, date, inputs, layout)
 
     def rows_ahead(self, future: Eager, time_col: str, horizon: int) -> Eager:
         """The row of ``future`` for each step of `ahead`. Its other rows are ignored."""
@@ -92,9 +160,14 @@ class History:
             self.ids.name: self.ids.repeat(horizon),
             time_col: self.clock.times(steps)[position],
         }
-        table = with_id_type(pd.DataFrame(keys | columns), self.id_type, self.backend)
+        return self.as_given(pd.DataFrame(keys | columns), [time_col])
+
+    def as_given(self, result: pd.DataFrame, time_cols: list[str]) -> Any:
+        """``result`` in the caller's kind of frame, with the caller's types of ids and times."""
+        id_type = self.id_type if result.columns[0] == self.ids.name else None
+        table = with_id_type(result, id_type, self.backend)
         if self.whole_days and not table.implementation.is_pandas():
-            table = table.with_columns(nw.col(time_col).cast(nw.Date))
+            table = table.with_columns(nw.col(*time_cols).cast(nw.Date))
         return table.to_native()
 
     def to_state(self) -> State:
@@ -114,6 +187,7 @@ class History:
             "time_zone": str(origin.tz) if dated and origin.tz else None,
             "month_day": self.clock.month_day,
             "inputs": {role: columns._asdict() for role, columns in self.inputs.items()},
+            "static": {name: _plain(values) for name, values in self.static.items()},
             "backend": self.backend,
             "whole_days": self.whole_days,
         }
@@ -131,7 +205,16 @@ class History:
             state["end"],
             Clock(Frequency.parse(state["freq"]), origin, state["month_day"]),
             {role: Inputs(**columns) for role, columns in state["inputs"].items()},
+            pd.DataFrame(state["static"], index=range(len(state["ids"]))),
             state["backend"],
             state["whole_days"],
             state["id_type"] and IdType(**state["id_type"]),
         )
+
+
+def _plain(column: pd.Series) -> np.ndarray | list[Any]:
+    """An array of numbers, or a list of numbers, text and None, as a file can hold them."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
+        return column.to_numpy()
+    values = column.astype(object).where(column.notna(), None)
+    return [v if isinstance(v, int | float | None) else str(v) for v in values]

@@ -1,24 +1,33 @@
 """A fitted model: its inputs, its network, and what is saved of them."""
 
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import asdict, dataclass
-from typing import Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.utils import gen_batches
 
 from hiergraph.core.devices import seeded
+from hiergraph.core.frames import Floats, Ints, as_list
 from hiergraph.core.storage import State
+from hiergraph.forecast.arguments import Settings
+from hiergraph.forecast.calibration import Calibration, Candidates, HeldOut, validation_date
 from hiergraph.forecast.dates import Dates
-from hiergraph.forecast.embedding import TreeEmbedding
+from hiergraph.forecast.embedding import TreeEmbedding, embedding_size
 from hiergraph.forecast.features import Features
 from hiergraph.forecast.history import History
 from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.networks import GRUNetwork, Head, Network, Reader, TransformerNetwork
-from hiergraph.forecast.windows import Inputs, Windows
+from hiergraph.forecast.quantiles import LEVELS
+from hiergraph.forecast.scaling import Scaling
+from hiergraph.forecast.simple import simple_forecasts
+from hiergraph.forecast.training import Check, Rates, Trainer
+from hiergraph.forecast.windows import Inputs, WindowBatch, Windows
 
-_SERIES_AT_ONCE = 1024
+_WINDOWS_AT_ONCE = 512
 
 
 @dataclass
@@ -27,15 +36,36 @@ class Model:
 
     kind: str
     width: int
-    quantiles: list[float]
+    levels: list[float]  # the quantiles that the network gives
     sizes: dict[str, list[int]]  # by role, the dimensions of each category's embedding
     layout: Layout
     features: dict[str, Features]
     dates: Dates
+    calibration: Calibration | None = None
 
-    @property
-    def outputs(self) -> list[str]:
-        return ["forecast", *(f"forecast_q{100 * level:g}" for level in self.quantiles)]
+    @classmethod
+    def plan(
+        cls,
+        history: History,
+        features: dict[str, Features],
+        kind: str,
+        horizon: int,
+        calendar: Any,
+        season: int | None,
+        settings: Settings,
+    ) -> Self:
+        """An untrained model, with the inputs that dates give and the sizes that suit them all."""
+        freq, longest = history.clock.freq, int(history.lengths.max())
+        stamps = history.clock.times(np.arange(history.end.max()))
+        dates = Dates.fit(stamps, freq, calendar, as_list(settings.date_embeddings))
+        days = dates.table(stamps)
+        features = {**features, "dates": Features.fit(days, days.columns, {})}
+        sizes = {
+            role: [embedding_size(len(c.leaves), settings.embedding_size) for c in each.categories]
+            for role, each in features.items()
+        }
+        layout = Layout.choose(freq, horizon, longest, settings.input_size, season)
+        return cls(kind, settings.hidden_size, LEVELS, sizes, layout, features, dates)
 
     def initialise(self, dropout: float = 0.0, teacher_forcing: float = 0.0) -> None:
         """Give the model a network with random weights."""
@@ -47,8 +77,8 @@ class Model:
             for role, features in self.features.items()
         }
         n_numbers = {role: len(features.channels) for role, features in self.features.items()}
-        reader = Reader(self.embeddings, n_numbers, self.layout.patch, self.width, dropout)
-        head = Head(reader, 1 + len(self.quantiles))
+        reader = Reader(self.embeddings, n_numbers, self.layout, self.width, dropout)
+        head = Head(reader, 1 + len(self.levels))
         self.network: Network = (
             GRUNetwork(reader, head, teacher_forcing)
             if self.kind == "gru"
@@ -58,20 +88,80 @@ class Model:
     def windows(self, history: History, future: Inputs | None = None) -> Windows:
         first, last = (history.end - history.lengths).min(), history.end.max() + self.layout.horizon
         table = self.dates.table(history.clock.times(np.arange(first, last)))
-        return history.windows(self.layout, self.features["dates"].encode(table), future)
+        dates, ratios = self.features["dates"].encode(table), self.features["future"].ratios
+        windows, calendar = history.windows(self.layout, dates, future), self.dates.calendar
+        return replace(windows, n_ratios=len(ratios), events=bool(calendar and calendar.widths_))
+
+    def fit(
+        self,
+        history: History,
+        settings: Settings,
+        max_steps: int | None,
+        device: torch.device,
+        progress: bool,
+    ) -> tuple[Rates, list[Check]]:
+        """Train before a date, calibrate after it, and finish on all dates."""
+        self.initialise(settings.dropout, settings.teacher_forcing)
+        windows = self.windows(history)
+        cut = validation_date(windows)
+        trainer = Trainer(self.network.to(device), windows, settings.batch_size, device, progress)
+        given = as_list(settings.learning_rate)
+        given = [trainer.find_rate()] if given == ["find"] else given
+        rates = float(given[0]), float(given[-1])
+        # A long horizon has more to learn from in each batch.
+        usual = max(min(len(history.y) // 20, 70_000 // self.layout.horizon, 1200), 300)
+        steps = usual if max_steps is None else max(3 * max_steps // 4, 1)
+        kept = trainer.learn(rates, steps, cut, settings.patience)
+
+        held_out = HeldOut.of(windows, cut)
+        if len(held_out.series):
+            parts = self._candidates(windows, held_out.series, held_out.rows, device, True)
+            actual = windows.calm_targets(
+                held_out.series, held_out.rows, windows.ends[held_out.series]
+            )
+            self.calibration = Calibration.fit(held_out, Candidates.stacked(parts), actual)
+        else:
+            self.calibration = Calibration.untried(self.layout.horizon)
+        if max_steps != 1:
+            trainer.finish(rates, max(kept // 3, steps // 8, 1), cut)
+        self.network.cpu().zero_grad()
+        return rates, trainer.checks
+
+    def forecast(self, windows: Windows, device: torch.device) -> Floats:
+        """Shape (n_series, horizon, 1 + len(levels)): the mean, then the quantiles."""
+        calibration, series = self.calibration, np.arange(len(windows.ends))
+        with_simple = calibration is not None and bool(calibration.weights[1:].any())
+        parts = self._candidates(windows, series, windows.ends, device, with_simple)
+        return np.concatenate([calibration.apply(p) if calibration else p.network for p in parts])
 
     @torch.no_grad()
-    def forecast(self, windows: Windows, device: torch.device) -> np.ndarray:
-        """Shape (n_series, horizon, 1 + len(quantiles)), from the end of each series."""
-        network, parts = deepcopy(self.network).to(device).eval(), []
-        for first in range(0, len(windows.ends), _SERIES_AT_ONCE):
-            series = np.arange(first, min(first + _SERIES_AT_ONCE, len(windows.ends)))
-            batch, scaling = windows.gather(series, windows.ends[series], device)
-            parts.append(scaling.undo(network(batch)[:, : self.layout.horizon].cpu().numpy()))
-        forecasts = np.concatenate(parts)
-        # Quantiles are learned apart, and sorting undoes any crossing.
-        forecasts[..., 1:].sort(axis=-1)
-        return forecasts
+    def _candidates(
+        self, windows: Windows, series: Ints, origins: Ints, device: torch.device, with_simple: bool
+    ) -> Iterator[Candidates]:
+        network, layout = deepcopy(self.network).to(device).eval(), self.layout
+
+        def run(batch: WindowBatch, scaling: Scaling) -> Floats:
+            return scaling.undo(network(batch)[:, : layout.horizon].cpu().numpy())
+
+        for part in gen_batches(len(series), _WINDOWS_AT_ONCE):
+            own, rows = series[part], origins[part]
+            batch, scaling = windows.gather(own, rows, device)
+            outputs = run(batch, scaling)
+            # Quantiles are learned apart, and sorting undoes any crossing.
+            outputs[..., 1:].sort(axis=-1)
+            means, deviation = np.empty((len(own), 0, 0)), np.empty((len(own), 0))
+            if with_simple:
+                means, deviation = simple_forecasts(windows, own, rows, scaling)
+                learned = outputs[:, None, :, 0]
+                if self.features["future"].columns:
+                    # They know of no price or promotion, so they take the network's word for those.
+                    means += learned - run(batch._replace(usual=True), scaling)[:, None, :, 0]
+                # A young series has its season from its relatives, which only the network knows.
+                age = ((rows - windows.starts[own]) / max(layout.settled, 1)).clip(max=1)
+                means = learned + age[:, None, None] ** 2 * (means - learned)
+                means = np.maximum(means, scaling.floor[..., None])
+            spread = scaling.spread * scaling.scale
+            yield Candidates(outputs, means, deviation, scaling.floor, spread)
 
     def vectors(self, column: str) -> tuple[pd.DataFrame, np.ndarray]:
         """A column's embedding, a row per node indexed by its path, and which rows are leaves."""
@@ -97,11 +187,12 @@ class Model:
         return {
             "kind": self.kind,
             "width": self.width,
-            "levels": self.quantiles,
+            "levels": self.levels,
             "sizes": self.sizes,
             "layout": asdict(self.layout),
             "features": {role: features.to_state() for role, features in self.features.items()},
             "dates": self.dates.to_state(),
+            "calibration": self.calibration and asdict(self.calibration),
             "weights": {name: w.cpu().numpy() for name, w in self.network.state_dict().items()},
         }
 
@@ -115,6 +206,7 @@ class Model:
             Layout(**state["layout"]),
             {role: Features.from_state(features) for role, features in state["features"].items()},
             Dates.from_state(state["dates"]),
+            state["calibration"] and Calibration(**state["calibration"]),
         )
         with seeded(0, torch.device("cpu")):
             model.initialise()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from hiergraph.forecast.embedding import TreeEmbedding
+from hiergraph.forecast.layout import Layout
 from hiergraph.forecast.windows import N_LAST_YEAR, N_SUMMARIES, WindowBatch
 
 
@@ -23,17 +24,19 @@ class Reader(nn.Module):
         self,
         embeddings: dict[str, list[TreeEmbedding]],
         n_numbers: dict[str, int],
-        patch: int,
+        layout: Layout,
         width: int,
         dropout: float,
     ) -> None:
         super().__init__()
+        patch, self.dates_in_patch = layout.patch, layout.patch // layout.date_stride
         self.patch, self.width = patch, width
         widths = {role: n + sum(e.size for e in embeddings[role]) for role, n in n_numbers.items()}
         self.step_width = N_LAST_YEAR + widths["future"] + widths["dates"]
         self.embeddings = nn.ModuleDict({k: nn.ModuleList(v) for k, v in embeddings.items()})
         self.context = nn.Linear(N_SUMMARIES + widths["static"], width)
-        self.history = nn.Linear(patch * (2 + widths["past"] + self.step_width), width)
+        of_step = 2 + widths["past"] + N_LAST_YEAR + widths["future"]
+        self.history = nn.Linear(patch * of_step + self.dates_in_patch * widths["dates"], width)
         self.future = nn.Linear(patch * self.step_width, width)
         self.dropout = nn.Dropout(dropout)
 
@@ -44,15 +47,20 @@ class Reader(nn.Module):
             for role, embeddings in self.embeddings.items()
         }
         size = batch.history.shape[1]
-        known = torch.cat([batch.last_year, *inputs["future"], *inputs["dates"]], dim=-1)
-        before, after = known.split([size, known.shape[1] - size], dim=1)
-        history = torch.cat([batch.history, *inputs["past"], before], dim=-1)
-        history = nn.functional.pad(history, (0, 0, -size % self.patch, 0))
-        steps = self.patches(after)
+        if batch.usual:
+            seen = batch.history[..., 1:]
+            inputs["future"] = [_as_usual(each, seen) for each in inputs["future"]]
+        known = torch.cat([batch.last_year, *inputs["future"]], dim=-1)
+        horizon = known.shape[1] - size
+        before, after = known.tensor_split([size], dim=1)
+        earlier, later = torch.cat(inputs["dates"], dim=-1).tensor_split([-horizon], dim=1)
+        before = torch.cat([batch.history, *inputs["past"], before], dim=-1)
+        history = [_runs(before, self.patch), _runs(earlier, self.dates_in_patch)]
+        steps = self.patches(torch.cat([after, later], dim=-1))
         context = self.context(torch.cat([batch.summary[:, None], *inputs["static"]], dim=-1))
         context = self.dropout(context)
         return Tokens(
-            self.history(self.patches(history).flatten(2)) + context,
+            self.history(torch.cat(history, dim=-1)) + context,
             self.future(steps.flatten(2)) + context,
             steps,
             context,
@@ -60,8 +68,23 @@ class Reader(nn.Module):
 
     def patches(self, steps: Tensor) -> Tensor:
         """(batch, steps, features) to (batch, patches, patch, features), padded at the end."""
-        padded = nn.functional.pad(steps, (0, 0, 0, -steps.shape[1] % self.patch))
-        return padded.unflatten(1, (-1, self.patch))
+        if short := -steps.shape[1] % self.patch:
+            steps = nn.functional.pad(steps, (0, 0, 0, short))
+        return steps.unflatten(1, (-1, self.patch))
+
+
+def _runs(steps: Tensor, size: int) -> Tensor:
+    """(batch, steps, features) to (batch, runs, size · features), padded at the start."""
+    if short := -steps.shape[1] % size:
+        steps = nn.functional.pad(steps, (0, 0, short, 0))
+    return steps.reshape(len(steps), steps.shape[1] // size, size * steps.shape[2])
+
+
+def _as_usual(steps: Tensor, known: Tensor) -> Tensor:
+    """``steps`` with those of the horizon at the mean of the earlier ones that are ``known``."""
+    before, after = steps.tensor_split([known.shape[1]], dim=1)
+    mean = (before * known).sum(dim=1, keepdim=True) / known.sum(dim=1, keepdim=True).clamp(min=1)
+    return torch.cat([before, mean.expand_as(after)], dim=1)
 
 
 class Head(nn.Module):

@@ -9,18 +9,18 @@ from matplotlib.figure import Figure
 
 from hiergraph.core.frames import Eager, as_list, examples
 from hiergraph.forecast.history import History
-from hiergraph.forecast.model import Model
 from hiergraph.graph.code_map import PALETTE, TOP_LEVEL, CodeMap
 from hiergraph.series.ids import match_ids, read_ids
 from hiergraph.series.panel import Panel
 
 
 def plot_forecasts(
-    forecast: Eager, actual: History | Panel, time_col: str, model: Model, ids: Any
+    forecast: Eager, actual: History | Panel, time_col: str, input_size: int, ids: Any
 ) -> Figure:
     """A panel per series: actual values, the forecast, and a band between the outer quantiles."""
     series, found = read_ids(forecast[str(actual.ids.name)])
-    table = forecast[[time_col, *model.outputs]].to_pandas()
+    quantiles = [name for name in forecast.columns if str(name).startswith("forecast_q")]
+    table = forecast[[time_col, "forecast", *quantiles]].to_pandas()
     if ids is None:
         chosen = table["forecast"].abs().groupby(series).sum().nlargest(6).index.to_numpy()
     elif (chosen := match_ids(found, pd.Index(as_list(ids)))).min(initial=0) < 0 or not len(chosen):
@@ -34,15 +34,15 @@ def plot_forecasts(
             axes = figure.add_subplot(n_rows, n_columns, position, title=str(found[one]))
             rows = table[series == one].sort_values(time_col)
             if (owner := owners[one]) >= 0:
-                shown = min(actual.lengths[owner], model.layout.input_size + 2 * len(rows))
+                shown = min(actual.lengths[owner], input_size + 2 * len(rows))
                 times = actual.clock.times(actual.end[owner] + np.arange(-shown, 0))
                 values = actual.y[stops[owner] - shown : stops[owner]]
                 axes.plot(times, values, color=PALETTE[0], lw=1, label="actual")
             when = rows[time_col]
             axes.plot(when, rows["forecast"], ".-", ms=2, color=PALETTE[1], label="forecast")
-            if model.quantiles:
-                low, high = model.outputs[1], model.outputs[-1]
-                label = f"quantiles {model.quantiles[0]:g} to {model.quantiles[-1]:g}"
+            if quantiles:
+                low, high = quantiles[0], quantiles[-1]
+                label = f"{low} to {high}".replace("forecast_", "")
                 axes.fill_between(when, rows[low], rows[high], color="#e07b2240", label=label)
         figure.legend(
             *axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False

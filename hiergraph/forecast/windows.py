@@ -1,6 +1,7 @@
 """Cut scaled training and forecasting windows out of a panel's flat arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,12 @@ import torch
 from torch import Tensor
 
 from hiergraph.forecast.layout import Layout
+from hiergraph.forecast.scaling import Scaling, row_means, without_spikes
 
 N_SUMMARIES = 9
 N_LAST_YEAR = 4
+# A value that has not come back in this many seasons was no part of them.
+_SEASONS_TO_TELL = 4
 
 
 class Inputs(NamedTuple):
@@ -18,6 +22,9 @@ class Inputs(NamedTuple):
 
     numbers: np.ndarray  # (n, n_numeric) float32
     nodes: np.ndarray  # (n, n_categorical) int32
+
+    def stacked(self, below: Inputs) -> Inputs:
+        return Inputs(*map(np.concatenate, zip(self, below, strict=True)))
 
     def take(self, positions: np.ndarray) -> Inputs:
         return Inputs(self.numbers.take(positions, axis=0), self.nodes.take(positions, axis=0))
@@ -31,24 +38,7 @@ class WindowBatch(NamedTuple):
     summary: Tensor  # (batch, N_SUMMARIES)
     numbers: dict[str, Tensor]  # by role: (batch, steps, n_numeric)
     nodes: dict[str, Tensor]  # by role: (batch, steps, n_categorical)
-
-
-class Scaling(NamedTuple):
-    """Per window, of shape (batch, 1): a network works on ``(y − center) / scale``."""
-
-    center: np.ndarray
-    scale: np.ndarray
-    spread: np.ndarray  # in units of ``scale``
-    floor: np.ndarray  # 0 after a history with no negative value, and otherwise −∞
-
-    def apply(self, values: np.ndarray) -> np.ndarray:
-        """Scaled values. After nothing but zeros the scale is 0, and they are all NaN."""
-        return ((values - self.center) / np.where(self.scale, self.scale, np.nan)).astype("f4")
-
-    def undo(self, outputs: np.ndarray) -> np.ndarray:
-        """Outputs of shape (batch, horizon, n_outputs) on the scale of their series."""
-        values = outputs * self.scale[..., None] + self.center[..., None]
-        return np.maximum(values, self.floor[..., None])
+    usual: bool = False  # take the known inputs over the horizon to be at their recent mean
 
 
 @dataclass(frozen=True)
@@ -65,6 +55,21 @@ class Windows:
     date: np.ndarray  # per row, its position in inputs["dates"]
     inputs: dict[str, Inputs]
     layout: Layout
+    n_ratios: int = 0  # the last numbers of inputs["future"] are logarithms
+    events: bool = False  # whether inputs["dates"] has holidays or events
+
+    def noise(self, origins: np.ndarray) -> np.ndarray:
+        """The root of the mean squared change in a step, from the first sale up to each origin."""
+        return self._noise[origins - 1]
+
+    def before(
+        self, origins: np.ndarray, starts: np.ndarray, size: int, season: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The ``size`` values before each origin without lone spikes, and with seasonal ones."""
+        values = self._values(origins[:, None] + np.arange(-size, 0), starts, origins)
+        calm = without_spikes(values, self.layout.spikes)
+        long_enough = (origins - starts).clip(max=size) >= _SEASONS_TO_TELL * season
+        return calm, np.where(long_enough[:, None], calm, values)
 
     def gather(
         self,
@@ -76,30 +81,35 @@ class Windows:
         """The windows at ``origins``, reading no ``y`` outside ``starts <= row < origins``."""
         size, lag, horizon = self.layout.input_size, self.layout.lag, self.layout.horizon
         starts = self.starts[series] if starts is None else starts
-        reach = self._values(origins[:, None] + np.arange(-self.layout.reach, 0), starts, origins)
-        scaling = scale_windows(reach, size)
-        scaled = scaling.apply(reach).clip(-20, 20)
+        calm, seasonal = self.before(origins, starts, self.layout.reach, self.layout.long_season)
+        scaling = Scaling.of(calm, size)
+        scaled = scaling.apply(calm).clip(-20, 20)
         summary = _summarise(scaled, size, scaling)
+        history = np.stack([np.nan_to_num(scaled[:, -size:]), ~np.isnan(scaled[:, -size:])], -1)
 
-        scaled = np.pad(scaled, [(0, 0), (0, horizon + 1)], constant_values=np.nan)
+        scaled = scaling.apply(seasonal[:, : size + horizon + 2]).clip(-20, 20)
+        scaled = np.pad(scaled, [(0, 0), (0, max(horizon + 1 - lag, 0))], constant_values=np.nan)
         known = ~np.isnan(scaled)
         scaled = np.where(known, scaled, 0)
-        now = slice(lag + 1, lag + 1 + size)
         # A holiday can move by a step from year to year, so the neighbours come along.
         then = [slice(shift, shift + size + horizon) for shift in range(3)]
-        history = np.stack([scaled[:, now], known[:, now]], axis=-1)
-        earlier = [*(scaled[:, each] for each in then), known[:, then[1]]]
-        last_year = np.stack(earlier, axis=-1)
+        last_year = np.stack([*(scaled[:, each] for each in then), known[:, then[1]]], axis=-1)
 
         rows = origins[:, None] + np.arange(-size, horizon)
         rows = rows.clip(starts[:, None])
+        stride = self.layout.date_stride
         positions = {
             "static": series[:, None],
             "past": rows[:, :size],
             "future": rows,
-            "dates": self.date[rows],
+            "dates": self.date[rows[:, np.r_[(size - 1) % stride : size : stride, -horizon:0]]],
         }
         taken = {role: self.inputs[role].take(at) for role, at in positions.items()}
+        if self.n_ratios:
+            # A price counts against the series' own recent prices: a fifth off is the same cut at
+            # any price.
+            logs = taken["future"].numbers[..., -self.n_ratios :]
+            logs[:] = np.nan_to_num(5 * (logs - row_means(logs[:, :size]))).clip(-8, 8)
 
         def send(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(device)
@@ -108,9 +118,16 @@ class Windows:
         nodes = {role: send(columns.nodes).long() for role, columns in taken.items()}
         return WindowBatch(send(history), send(last_year), send(summary), numbers, nodes), scaling
 
-    def draw(self, count: int, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Series and origins of random windows with some history, and a target before ``stops``."""
-        sizes = np.maximum(stops - self.starts - 1, 0)
+    def rows_at(self, date: int | np.ndarray) -> np.ndarray:
+        """The row that each series has, or would have, on ``date``."""
+        return self.ends + date - self.date[self.ends]
+
+    def draw(self, count: int, stops: np.ndarray, since: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Series and origins of random windows with some history, and a target before ``stops``.
+
+        The origins are on or after the date ``since``.
+        """
+        sizes = np.maximum(stops - np.maximum(self.starts + 1, self.rows_at(since)), 0)
         totals = sizes.cumsum()
         picks = torch.randint(int(totals[-1]), (count,)).numpy()
         series = totals.searchsorted(picks, side="right")
@@ -120,53 +137,52 @@ class Windows:
         """``y`` over each horizon, NaN from row ``stops`` on."""
         return self._values(origins[:, None] + np.arange(self.layout.horizon), origins, stops)
 
+    def calm_targets(
+        self, series: np.ndarray, origins: np.ndarray, stops: np.ndarray
+    ) -> np.ndarray:
+        """`targets` without the lone spikes that neither a season nor an input can account for."""
+        layout, targets = self.layout, self.targets(origins, stops)
+        size, starts = layout.reach + layout.horizon, self.starts[series]
+        if self.events or size < (least := _SEASONS_TO_TELL * layout.long_season):
+            return targets
+        rows = origins[:, None] + np.arange(-layout.reach, layout.horizon)
+        calm = without_spikes(self._values(rows, starts, stops), layout.spikes)
+        announced = np.zeros(targets.shape, bool)
+        for values in self.inputs["future"].take(rows[:, -layout.horizon - 1 :]):
+            announced |= (values[:, 1:] != values[:, :-1]).any(axis=-1)
+        too_short = np.minimum(origins + layout.horizon, stops) - starts < least
+        return np.where(announced | too_short[:, None], targets, calm[:, -layout.horizon :])
+
+    @cached_property
+    def _noise(self) -> np.ndarray:
+        noise = np.zeros(len(self.y))
+        for start, end in zip(self.starts, self.ends, strict=True):
+            squares = np.diff(self.y[start:end]) ** 2
+            totals = np.nancumsum(squares)
+            counts = np.cumsum((totals > 0) & ~np.isnan(squares))
+            noise[start + 1 : end] = np.sqrt(totals / np.maximum(counts, 1))
+        return noise
+
     def _values(self, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         inside = (rows >= starts[:, None]) & (rows < stops[:, None])
         return np.where(inside, self.y.take(rows, mode="clip"), np.nan)
-
-
-def scale_windows(reach: np.ndarray, input_size: int) -> Scaling:
-    """Scaling from each row of ``reach``, whose last ``input_size`` values are the input.
-
-    The scale is the input's mean size, since demand's effects multiply. It is held between 1 and
-    10 spreads, so that neither rare spikes nor small moves on a high level leave the range that
-    a network resolves. The spread includes older values, which a stock-out does not flatten.
-    They also set the centre of an input that is all blank.
-    """
-    recent = reach[:, -input_size:]
-    center = np.where(np.isnan(recent).all(axis=1, keepdims=True), _mean(reach), _mean(recent))
-    variance = _mean((recent - center) ** 2)
-    spread = np.sqrt(0.9 * variance + 0.1 * _mean((reach - center) ** 2))
-    size = np.abs(center)
-    spread = np.where(spread > 1e-13 * size, spread, size / 10)
-    scale = size.clip(spread, 10 * spread)
-    spread = np.divide(spread, scale, out=np.ones_like(scale), where=scale > 0)
-    floor = np.where((reach < 0).any(axis=1, keepdims=True), -np.inf, 0)
-    return Scaling(center, scale, spread, floor)
 
 
 def _summarise(scaled: np.ndarray, size: int, scaling: Scaling) -> np.ndarray:
     now, then = scaled[:, -size:], scaled[:, 1 : size + 1]
     growth = now - then
     # Going through the difference keeps only the steps that are known in both years.
-    a, b = (values - _mean(values) for values in (then + growth, now - growth))
-    autocorrelation = _mean(a * b) / np.sqrt(_mean(a * a) * _mean(b * b) + 1e-8)
+    a, b = (values - row_means(values) for values in (then + growth, now - growth))
+    autocorrelation = row_means(a * b) / np.sqrt(row_means(a * a) * row_means(b * b) + 1e-8)
     columns = [
         autocorrelation,
-        _mean(growth),
-        _mean(scaled),
-        _mean(now[:, -size // 4 :]),
-        _mean(now[:, -size // 16 :]),
-        np.sqrt(_mean(np.diff(now) ** 2)),
+        row_means(growth),
+        row_means(scaled),
+        row_means(now[:, -size // 4 :]),
+        row_means(now[:, -size // 16 :]),
+        np.sqrt(row_means(np.diff(now) ** 2)),
         np.mean(~np.isnan(now), axis=1, keepdims=True),
         np.tanh(-scaling.apply(np.zeros(1))),
         scaling.spread,
     ]
     return np.nan_to_num(np.concatenate(columns, axis=1, dtype="f4")).clip(-5, 5)
-
-
-def _mean(values: np.ndarray) -> np.ndarray:
-    """Row means that skip NaN; 0 for an empty row."""
-    known = ~np.isnan(values)
-    total = np.where(known, values, 0).sum(axis=1, keepdims=True)
-    return total / np.maximum(known.sum(axis=1, keepdims=True), 1).astype(values.dtype)

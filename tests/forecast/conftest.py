@@ -1,8 +1,11 @@
+from dataclasses import asdict
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from hiergraph import Forecaster, Hierarchy
+from hiergraph.forecast.arguments import Settings
 
 WEEKS = {"food": [1, 1, 1, 1, 1, 2, 2], "tools": [2, 2, 2, 2, 2, 1, 1]}
 
@@ -31,13 +34,27 @@ def simulate(n_days=84, n_series=8, noise=0.05, seed=0):
 
 def make_quick(horizon=7, freq="D", **options):
     """A forecaster that trains for a moment: enough for every claim but accuracy."""
-    small = {"max_steps": 3, "hidden_size": 8, "batch_size": 16, "random_state": 0}
-    return Forecaster(horizon, freq, **{**small, **options})
+    network = {"hidden_size": 8, "batch_size": 16}
+    network |= {name: options.pop(name) for name in asdict(Settings()) if name in options}
+    return Forecaster(horizon, freq, **{"max_steps": 3, "network": network, **options})
 
 
 @pytest.fixture(scope="session")
 def shop():
     return simulate
+
+
+@pytest.fixture(scope="session")
+def long():
+    """From arrays of shape (n_series, n_steps) to a panel."""
+
+    def panel(y, freq="D", **columns):
+        ids = [f"s{i:03}" for i in range(len(y))]
+        times = pd.date_range("2022-01-01", periods=y.shape[1], freq=freq)
+        rows = pd.MultiIndex.from_product([ids, times], names=["unique_id", "ds"]).to_frame(False)
+        return rows.assign(y=y.ravel(), **{name: each.ravel() for name, each in columns.items()})
+
+    return panel
 
 
 @pytest.fixture(scope="session")

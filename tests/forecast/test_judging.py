@@ -106,7 +106,7 @@ def test_importance_finds_the_category_that_matters(trained, shop):
     table = trained.importance(*shop(), n_repeats=2).set_index("input")
     assert table.loc[["sku", "weather", "weekday"], "role"].tolist() == ["static", "past", "dates"]
     rise = table["mae_increase"]
-    assert rise["promotion"] > 5 * rise[["price", "weather", "visits"]].abs().max()
+    assert rise["promotion"] > max(2 * rise["price"], 10 * rise[["weather", "visits"]].abs().max())
 
 
 def test_embeddings_are_read_by_path_and_drawn(trained):

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from hiergraph.core.devices import seeded
 from hiergraph.forecast.embedding import TreeEmbedding, embedding_size
 from hiergraph.forecast.layout import Layout
+from hiergraph.forecast.quantiles import LEVELS
 from hiergraph.forecast.training import Trainer, forecast_loss
 from hiergraph.forecast.windows import Inputs, Windows
 
@@ -42,7 +43,7 @@ def test_no_value_from_the_origin_on_reaches_a_window(y, size, horizon, lag, dat
     one, other = (windows_of(v, layout).gather(FIRST, FIRST + origin, CPU) for v in (y, changed))
     for a, b in zip(tree_leaves(one), tree_leaves(other), strict=True):
         np.testing.assert_array_equal(a, b)
-    assert all(tensor.isfinite().all() for tensor in tree_leaves(one[0]))
+    assert all(tensor.isfinite().all() for tensor in tree_leaves(one[0][:-1]))
 
 
 def test_window_holds_its_history_last_years_values_and_their_correlation():
@@ -56,13 +57,15 @@ def test_window_holds_its_history_last_years_values_and_their_correlation():
 
 
 def test_memory_does_not_grow_with_the_number_of_windows(quick, shop):
-    panel, _ = shop(n_days=5000, n_series=4)
-    quick().fit(panel[:50])  # Imports are not what is measured.
-    tracemalloc.start()
-    quick(90, input_size=1000).fit(panel)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < len(panel) * 1090 * 4 / 10
+    quick().fit(shop(n_series=1)[0])  # Imports are not what is measured.
+    peaks = []
+    for n_days in (3000, 9000):
+        panel, _ = shop(n_days=n_days, n_series=2)
+        tracemalloc.start()
+        quick(90, input_size=500).fit(panel)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 12_000 * 590 * 4 / 10
 
 
 @pytest.mark.parametrize(
@@ -117,21 +120,21 @@ def test_every_tensor_follows_the_network_to_its_device(trained):
     """PyTorch's meta device holds no data, and like a GPU refuses to mix with CPU tensors."""
     meta, windows = torch.device("meta"), trained.model_.windows(trained.history_)
     network = deepcopy(trained.model_.network).to(meta).train()
-    trainer = Trainer(network, windows, [0.1, 0.9], 4, meta, False)
-    loss = trainer._loss(*windows.draw(4, windows.ends), None, windows.ends)
+    trainer = Trainer(network, windows, 4, meta, False)
+    loss, _ = trainer._loss(*windows.draw(4, windows.ends), None, windows.ends)
     loss.backward()
     assert loss.device == meta
 
 
-def test_loss_is_least_near_the_mean_of_sparse_demand_and_at_the_quantile():
-    truth = torch.tensor([0.0, 0, 0, 1] * 5)[None]
-    grid = torch.linspace(0, 1, 101)
-    losses = [forecast_loss(f.expand(1, 20, 1), truth, torch.ones(1, 1), []) for f in grid]
-    assert grid[np.argmin(losses)] == pytest.approx(0.25, abs=0.011)
-    truth = grid[None]
-    outputs = [torch.stack([torch.tensor(0.5), f]).expand(1, 101, 2) for f in grid]
-    losses = [forecast_loss(each, truth, torch.ones(1, 1), [0.8]) for each in outputs]
-    assert grid[np.argmin(losses)] == pytest.approx(0.8)
+def test_loss_is_least_at_the_mean_and_at_each_quantile():
+    truth = torch.linspace(0, 1, 201)[None] ** 3
+    outputs = torch.full((6,), 0.5, requires_grad=True)
+    optimizer = torch.optim.Rprop([outputs])
+    for _ in range(60):
+        optimizer.zero_grad()
+        forecast_loss(outputs.expand(1, 201, 6), truth, torch.ones(1, 1))[0].backward()
+        optimizer.step()
+    np.testing.assert_allclose(outputs.detach(), [0.25, *np.power(LEVELS, 3)], atol=0.01)
 
 
 def test_validation_is_the_last_dates_and_stops_training_that_does_not_help(
@@ -141,15 +144,15 @@ def test_validation_is_the_last_dates_and_stops_training_that_does_not_help(
     panel = panel[(panel["unique_id"] != "s00") | (panel["ds"] < "2024-03-21")]
     worsening, latest, step = iter(range(99)), [], Trainer._step
 
-    def watched(self, optimizer, stops):
+    def watched(self, optimizer, stops, since):
         latest.append(set(self.windows.date[stops - 1].tolist()))
-        return step(self, optimizer, stops)
+        return step(self, optimizer, stops, since)
 
     monkeypatch.setattr(Trainer, "_step", watched)
     monkeypatch.setattr(Trainer, "_evaluate", lambda *_: next(worsening))
     losses = quick(max_steps=27, patience=2).fit(panel).losses_
     assert losses.dropna()["step"].tolist() == [2, 4, 6]
-    assert latest == [{76}] * 6 + [{79, 83}] * 2
+    assert latest == [{67}] * 6 + [{79, 83}] * 2
 
 
 @pytest.mark.parametrize("max_steps", [1, 2, 5, 24])

@@ -123,3 +123,14 @@ def test_file_from_the_first_release_still_forecasts_the_same(model):
     forecast = hiergraph.load(SAVED / f"{model}-v2.hiergraph").predict(future=rows)
     assert forecast["ds"].tolist() == rows["ds"].tolist()
     np.testing.assert_allclose(forecast["forecast"], rows[model], rtol=1e-4)
+
+
+def test_file_from_the_first_release_says_what_needs_a_new_fit():
+    rows = pd.read_csv(SAVED / "expected.csv", parse_dates=["ds"])
+    old = hiergraph.load(SAVED / "gru-v2.hiergraph")
+    again = Forecaster.from_state(old.to_state())
+    assert_frame_equal(again.predict(future=rows), old.predict(future=rows))
+    with pytest.raises(ValueError, match="not means"):
+        old.totals(future=rows)
+    with pytest.raises(ValueError, match="Fit it again"):
+        old.predict(future=rows, quantiles=[0.33])

@@ -1,0 +1,241 @@
+"""From a caller's frames to the series that a model trains on, and those that it forecasts."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from hiergraph.core.frames import Eager, as_list, examples, read_frame
+from hiergraph.forecast.features import Features
+from hiergraph.forecast.history import History
+from hiergraph.forecast.layout import Layout
+from hiergraph.forecast.windows import Inputs
+from hiergraph.hierarchy import Hierarchy
+from hiergraph.series.errors import Argument, ArgumentError
+from hiergraph.series.ids import IdType, constant_columns, join_static, match_ids, read_ids
+from hiergraph.series.panel import Panel, read_panel
+from hiergraph.series.times import show
+
+type Roles = dict[str, Features]
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a forecaster's panels are read: the names of their columns, and the rules for gaps."""
+
+    id_col: str
+    time_col: str
+    target_col: str
+    fill: str | None
+    merge: str | None
+
+    def read(self, panel: Any, freq: Any) -> Panel:
+        return read_panel(panel, freq, **vars(self))
+
+    def for_training(
+        self,
+        panel: Any,
+        static: Any,
+        freq: Any,
+        codes: dict[str, Hierarchy],
+        past: list[str],
+        future: list[str],
+    ) -> tuple[History, Roles]:
+        """The series, and what was learned of the static, past and future columns."""
+        series = self.read(panel, freq)
+        if np.bincount(series.series, ~np.isnan(series.y)).max() < 2:
+            raise ValueError(
+                f"No series has two values of {self.target_col!r}, so there is nothing to learn "
+                f"from. Check that {self.id_col!r} names series, not rows."
+            )
+
+        def with_ancestors(names: list[str]) -> list[str]:
+            above = [column for name in names if name in codes for column in codes[name].columns]
+            return list(dict.fromkeys([*above, *names]))
+
+        table = read_frame(panel, with_ancestors(past + future))
+        unplaced = [name for name in codes if name not in past + future]
+        if static is None or _names_columns(static):
+            names = [*as_list(static), *unplaced]
+            constants = constant_columns(series.ids, panel, with_ancestors([self.id_col, *names]))
+        else:
+            constants = join_static(series.ids, static)
+            read_frame(constants.to_native(), with_ancestors(unplaced), "The static table")
+            names = [name for name in constants.columns if name != self.id_col or name in codes]
+        features = {
+            "static": Features.fit(constants, names, codes),
+            "past": Features.fit(table, past, codes),
+            "future": Features.fit(table, future, codes, ratios=True),
+        }
+        history = self._encode(table, series, features, *_static(features, constants))
+        # Where a row is written only for a sale, the zeros after the last one count too.
+        filled = history.until(history.end.max(), "zero") if self.fill == "zero" else history
+        return filled, features
+
+    def given(self, trained: History, features: Roles, panel: Any, static: Any) -> History:
+        """The series of ``panel``, or else the stored ones, with any rows of ``static``."""
+        if panel is None:
+            static = None if _names_columns(static) else static
+            inputs, rows = self._static_rows(trained.ids, trained, features, static)
+            return replace(trained, inputs={**trained.inputs, "static": inputs}, static=rows)
+        series = self.read(panel, str(trained.clock.freq))
+        table = read_frame(panel, features["past"].columns + features["future"].columns)
+        columns = list(dict.fromkeys([self.id_col, *features["static"].columns]))
+        own = None
+        if _names_columns(static) or set(columns) <= set(table.columns):
+            unlisted = static is None or _names_columns(static)
+            if unlisted or (match_ids(self._listed(static), series.ids) < 0).any():
+                own = constant_columns(series.ids, panel, columns).to_native()
+            static = None if unlisted else static
+        rows = self._static_rows(series.ids, trained, features, own, static)
+        return self._encode(table, series, features, *rows)
+
+    def at_origin(
+        self, trained: History, features: Roles, layout: Layout, panel: Any, static: Any
+    ) -> tuple[History, np.ndarray]:
+        """All series that are known at the origin, up to it; and which of them to forecast.
+
+        Those are the series of ``panel``, or else the stored ones, and any new id of ``static``.
+        Series of both ``panel`` and the training panel continue their stored history.
+        """
+        asked = history = self.given(trained, features, panel, static).tail(layout.memory)
+        origin, new = int(asked.end.max()), self._new_ids(static, trained.ids, asked.ids)
+        if panel is not None and (len(new) or (match_ids(asked.ids, trained.ids) >= 0).any()):
+            history = self._stored_before(asked, trained, layout).followed_by(asked)
+        wanted = match_ids(asked.ids, history.ids) >= 0
+        filled = history.until(origin, self.fill)
+        silence = (filled if self.fill else history).silence(origin)
+        ended = silence >= (layout.reach if self.fill else layout.input_size)
+        self._report_ended(history, ended & wanted, origin)
+        history = filled.take(~ended).tail(layout.memory)
+        if len(new):
+            inputs, rows = _static(features, join_static(new, static))
+            history = history.followed_by(_unsold(history, new, origin, inputs, rows))
+        return history, match_ids(asked.ids.append(new), history.ids) >= 0
+
+    def future(self, history: History, features: Roles, horizon: int, future: Any) -> Inputs | None:
+        """The known-future columns over the horizon of each series."""
+        needed = features["future"].columns
+        if needed and future is None:
+            raise ValueError(
+                f"The model reads {needed} over the horizon. Pass future= with those columns, "
+                f"{self.id_col!r} and {self.time_col!r}."
+            )
+        if future is None:
+            return None
+        if not needed:
+            raise ValueError(
+                "future= was given, but the model reads no known-future columns. Name them in "
+                "future_columns= and fit again."
+            )
+        table = read_frame(future, [self.id_col, self.time_col, *needed], "The future table")
+        return features["future"].encode(history.rows_ahead(table, self.time_col, horizon))
+
+    def _encode(
+        self, table: Eager, series: Panel, features: Roles, static: Inputs, rows: pd.DataFrame
+    ) -> History:
+        inputs = {
+            role: features[role].encode(table).take(series.rows) for role in ("past", "future")
+        }
+        return History(
+            series.ids,
+            series.y,
+            series.lengths,
+            series.end,
+            series.clock,
+            {"static": static, **inputs},
+            rows,
+            str(table.implementation),
+            table[self.time_col].dtype == nw.Date,
+            IdType.of(table[self.id_col]),
+        )
+
+    def _listed(self, static: Any) -> pd.Index:
+        return read_ids(read_frame(static, [self.id_col], "The static table")[self.id_col])[1]
+
+    def _new_ids(self, static: Any, trained: pd.Index, asked: pd.Index) -> pd.Index:
+        if static is None or _names_columns(static):
+            return asked[:0]
+        listed = self._listed(static)
+        return listed[(match_ids(trained, listed) < 0) & (match_ids(asked, listed) < 0)]
+
+    def _static_rows(
+        self, ids: pd.Index, trained: History, features: Roles, *tables: Any
+    ) -> tuple[Inputs, pd.DataFrame]:
+        """Each id's static row, from the last of ``tables`` that lists it, or else as stored."""
+        inputs, rows, at = trained.inputs["static"], trained.static, match_ids(trained.ids, ids)
+        for table in (table for table in tables if table is not None):
+            read_frame(table, features["static"].columns, "The static table")
+            if (listed := match_ids(self._listed(table), ids) >= 0).any():
+                more, given = _static(features, join_static(ids[listed], table))
+                at[listed] = len(rows) + np.arange(len(given))
+                inputs, rows = inputs.stacked(more), pd.concat([rows, given[rows.columns]])
+        if (at < 0).any():
+            raise ValueError(
+                f"Series {examples(ids[at < 0])} are new. Pass static= with their "
+                f"{features['static'].columns}; a code may be blank or unseen."
+            )
+        return inputs.take(at), rows.iloc[at]
+
+    def _stored_before(self, asked: History, trained: History, layout: Layout) -> History:
+        """The stored series on the clock of ``asked``, each up to where ``asked`` takes it on."""
+        shift = trained.clock.steps(asked.clock.times([0]), self.time_col)[0]
+        stored = replace(trained, end=trained.end - shift, clock=asked.clock)
+        own, origin = match_ids(asked.ids, stored.ids), asked.end.max()
+        stops = np.where(own >= 0, (asked.end - asked.lengths)[own], stored.end.clip(max=origin))
+        useful = stored.end.clip(max=stops) > origin - layout.memory
+        skipped = useful & (stops > stored.end) & (stops > origin - layout.input_size)
+        if skipped.any() and not self.fill:
+            first = show(stored.clock.times(stored.end[skipped][:1])[0])
+            warnings.warn(
+                f"The panel leaves out steps after the stored history of {skipped.sum():,} series, "
+                f"such as {examples(stored.ids[skipped][:1])} from {first} on. They count as "
+                "unknown. Pass all rows since training.",
+                stacklevel=5,
+            )
+        return stored.take(useful).until(stops[useful], self.fill)
+
+    def _report_ended(self, history: History, ended: np.ndarray, origin: int) -> None:
+        if not ended.any():
+            return
+        first = int(ended.argmax())
+        steps = [origin - 1 - history.silence(origin)[first], origin - 1]
+        last, end = map(show, history.clock.times(steps))
+        fault = (
+            f"{ended.sum():,} series ended long before the panel's {end}, such as "
+            f"{examples([history.ids[first]])} on {last}."
+        )
+        if not self.fill or ended.all():
+            raise ArgumentError(
+                t"{fault} Drop them, or pass {Argument('fill', 'zero')} if nothing sold since."
+            )
+        warnings.warn(f"{fault} They are not forecast.", stacklevel=5)
+
+
+def _names_columns(static: Any) -> bool:
+    return isinstance(static, str | list | tuple)
+
+
+def _static(features: Roles, constants: Eager) -> tuple[Inputs, pd.DataFrame]:
+    """The encoded static columns, and the same as they were given."""
+    rows = constants.to_pandas()[features["static"].columns]
+    return features["static"].encode(constants), rows.reset_index(drop=True)
+
+
+def _unsold(
+    like: History, ids: pd.Index, origin: int, static: Inputs, rows: pd.DataFrame
+) -> History:
+    """Series of one blank step before the origin."""
+    n = len(ids)
+    inputs = {
+        role: Inputs(*(np.zeros((n, each.shape[1]), each.dtype) for each in like.inputs[role]))
+        for role in ("past", "future")
+    }
+    ones, blank = np.ones(n, np.int64), np.full(n, np.nan)
+    inputs["static"], rows = static, rows[like.static.columns]
+    return replace(
+        like, ids=ids, y=blank, lengths=ones, end=origin * ones, inputs=inputs, static=rows
+    )
