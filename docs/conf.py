@@ -22,7 +22,7 @@ NAVIGATION = {
         *["graph", "evaluation", "migrating"],
     ],
     "Production": ["production", "engines", "commands", "sql", "files"],
-    "Demand": ["series", *sorted((page.stem for page in DOCS.glob("forecast*.md")), reverse=True)],
+    "Demand": ["series", "forecasting", "forecast-command", "forecast-method"],
     "Reference": [
         *["api", "method", "glossary", "codes", "evaluation-method", "benchmarks", "architecture"],
         "../CHANGELOG",
@@ -32,7 +32,6 @@ NAVIGATION = {
 # Methods that only the package or scikit-learn calls, by class; "" is every class.
 INTERNAL = {
     "": "from_state to_state record_source get_metadata_routing",
-    "CalendarEncoder": "encode",
     "Drift": "of",
     "Evaluation": "read_from",
     "GraphEmbedder": "fit_rows node_vectors",

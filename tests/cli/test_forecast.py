@@ -143,3 +143,89 @@ def test_a_column_of_lists_is_one_line(sales, run, option):
     rows.to_parquet("lists.parquet")
     status, _, error = run("lists.parquet", f"--{option}", "tags")
     assert (status, error.count("\n")) == (1, 1) and "'tags' holds lists" in error
+
+
+def read(printed):
+    return pd.read_csv(io.StringIO(printed), dtype={"store": str}, keep_default_na=False)
+
+
+@pytest.fixture
+def saved(sales, run, capsys):
+    """The command on a model of the first 23 days, with no options of training."""
+    sales.query("date < '2024-01-24'").to_csv("early.csv", index=False)
+    assert run("early.csv", *NAMES, "--save", "model", "--out", "first.csv")[0] == 0
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["forecast", "--load", "model", *arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_saved_model_forecasts_alone_and_from_a_file_of_new_rows(sales, saved, tmp_path):
+    assert_frame_equal(read(saved()[1]), read((tmp_path / "first.csv").read_text()))
+    sales.query("date >= '2024-01-24'").rename(columns=str.upper).to_csv("week.csv", index=False)
+    status, printed, _ = saved("week.csv", "--quantiles", "0.5")
+    assert (status, printed) == saved("sales.csv", "--quantiles", "0.5")[:2]
+    assert list(read(printed)) == ["store", "item", "date", "forecast", "forecast_q50"]
+    assert read(printed)["date"][0] == "2024-01-31"
+
+
+def test_totals_and_new_products(saved, tmp_path):
+    (tmp_path / "new.csv").write_text("store,item\n01,c\n")
+    parts = read(saved("--static-table", "new.csv")[1])
+    assert parts.query("item == 'c'")["forecast"].between(1, 9).tolist() == [True] * 3
+    totals = read(saved("--static-table", "new.csv", "--by", "Store", "--lead-time", "3")[1])
+    np.testing.assert_allclose(totals["forecast"], parts.groupby("store")["forecast"].sum())
+    assert list(totals) == ["store", "date", "until", "forecast", "forecast_q10", "forecast_q90"]
+    assert len(read(saved("--by", "all")[1])) == 3
+    assert read(saved("--lead-time", "2")[1])[["store", "item"]].shape == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--holidays", "US"], "--holidays is settled by the saved model"),
+        (["--horizon", "9"], "--horizon is 3"),
+        (["--lead-time", "4"], "longer than the horizon"),
+        (["--out", "model"], "named twice"),
+    ],
+)
+def test_what_a_saved_model_cannot_do_is_refused(saved, arguments, message):
+    status, _, notes = saved(*arguments)
+    assert status == 1 and message in notes
+
+
+@pytest.mark.parametrize("name", ["wide.csv", "wide.xlsx"])
+def test_sheet_with_a_column_per_date_gives_the_same_forecast(sales, run, name):
+    sheet = sales.pivot(index=["store", "item"], columns="date", values="sales")
+    sheet = sheet.assign(Total=sheet.sum(axis=1)).reset_index()
+    sheet.to_csv("wide.csv", index=False)
+    sheet.to_excel("wide.xlsx", index=False, startrow=2)
+    assert run(name, "--time", "date")[:2] == run("sales.csv", *NAMES)[:2]
+
+
+def test_sheet_of_iso_weeks_with_a_late_launch_and_a_product_not_yet_sold(run, tmp_path):
+    weeks = [f"2020-W{week}" for week in range(40, 54)]
+    rows = [["sku", "dept", *weeks], ["a", "x", *["8"] * 14], ["b", "x", *[""] * 9, *["4"] * 5]]
+    (tmp_path / "w.csv").write_text("\n".join(map(";".join, [*rows, ["c", "x", *[""] * 14]])))
+    found = read(run(str(tmp_path / "w.csv"), "--static", "dept", "--holidays", "DE")[1])
+    assert found["ds"].tolist() == ["2021-W01", "2021-W02", "2021-W03"] * 3
+    means = found.groupby("sku")["forecast"].mean().to_dict()
+    assert means == pytest.approx({"a": 8, "b": 4, "c": 6}, rel=0.05)
+
+
+def test_sheet_with_ambiguous_dates_asks_for_their_format(sales, run):
+    sales["date"] = sales["date"].dt.strftime("%d/%m/%Y")
+    sales.pivot(index=["store", "item"], columns="date", values="sales").to_csv("wide.csv")
+    assert "--date-format" in run("wide.csv")[2]
+    found = run("wide.csv", "--time", "date", "--date-format", "%d/%m/%Y")
+    assert found[:2] == run("sales.csv", *NAMES)[:2]
+
+
+def test_weeks_written_as_numbers_are_read_with_their_format(run, tmp_path):
+    weeks = [*range(202345, 202353), *range(202401, 202405)]
+    pd.DataFrame({"ds": weeks, "y": 1}).to_csv(file := str(tmp_path / "w.csv"), index=False)
+    assert "--date-format %G%V" in run(file)[2]
+    assert read(run(file, "--date-format", "%G%V")[1])["ds"][0] == "2024-W05"
