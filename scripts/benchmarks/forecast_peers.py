@@ -1,25 +1,31 @@
-"""Score NeuralForecast and mlforecast on the three panels; write results/forecast_peers.csv.
+"""Score NeuralForecast, mlforecast and StatsForecast; write results/forecast_peers.csv.
 
-    OMP_NUM_THREADS=1 PYTHONPATH=. .venv-peers/bin/python scripts/benchmarks/forecast_peers.py
+    OMP_NUM_THREADS=1 .venv-peers/bin/python scripts/benchmarks/forecast_peers.py [METHOD ...]
 
-docs/forecasting.md makes that environment. The run takes about a quarter of an hour, so
+docs/forecast-method.md makes that environment. The run takes about twenty minutes, so
 forecast_accuracy.py reads this file and does not repeat the work.
-Each peer is trained on the loss nearest to the panel's metric, and is otherwise untuned.
+Each neural peer is trained on the loss nearest to the panel's metric. None is tuned.
 """
 
+import sys
 import time
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
-from forecast_cases import CASES
+import numpy as np
+import pandas as pd
+from forecast_cases import CASES, M5_ORIGINS, SHORT
 from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean
 from neuralforecast import NeuralForecast
 from neuralforecast.losses.pytorch import MAE, MSE
 from neuralforecast.models import GRU, NHITS
-from reporting import write
+from statsforecast import StatsForecast
+from statsforecast.models import AutoETS, SeasonalNaive
 from xgboost import XGBRegressor
 
+FILE = Path(__file__).parents[2] / "results" / "forecast_peers.csv"
 INPUT_SIZES = {"store_item": 180, "m5_tiny": 112, "walmart_weekly": 52}
 
 
@@ -60,31 +66,44 @@ def trees(case, train, static):
     return peer.fit(rows, static_features=codes).predict(case.horizon)
 
 
-PEERS = [
-    ("mlforecast", "XGBoost", trees),
-    ("neuralforecast", "NHITS", partial(neural, NHITS)),
-    ("neuralforecast", "GRU", partial(neural, GRU, encoder_n_layers=2, encoder_hidden_size=64)),
-]
+def statistical(method, case, train, static):
+    model = method(season_length={"MS": 12, "QS": 4}[case.freq], alias="forecast")
+    found = StatsForecast([model], case.freq).forecast(case.horizon, train, level=[80])
+    return found.rename(columns={"forecast-lo-80": "low", "forecast-hi-80": "high"})
 
 
-def run():
-    for library, method, forecast in PEERS:
-        for case in CASES:
-            train, test, static = case.load()
-            started = time.process_time()
-            predicted = forecast(case, train, static)
-            seconds = time.process_time() - started
-            row = {
-                "panel": case.name,
-                "library": f"{library} {version(library)}",
-                "method": method,
-                "metric": case.metric,
-                "value": case.score(train, test, predicted),
-                "cpu_seconds": round(seconds, 1),
-            }
-            print(row, flush=True)
-            yield row
+PEERS = {
+    "AutoETS": ("statsforecast", partial(statistical, AutoETS), SHORT),
+    "seasonal naive": ("statsforecast", partial(statistical, SeasonalNaive), SHORT),
+    "XGBoost": ("mlforecast", trees, [*CASES, M5_ORIGINS]),
+    "NHITS": ("neuralforecast", partial(neural, NHITS), CASES),
+    "GRU": (
+        "neuralforecast",
+        partial(neural, GRU, encoder_n_layers=2, encoder_hidden_size=64),
+        CASES,
+    ),
+}
+
+
+def measure(case, forecast):
+    """The mean score, CPU time and coverage over the case's origins."""
+    found = []
+    for earlier in case.origins:
+        train, test, static = case.load(earlier)
+        started = time.process_time()
+        predicted = forecast(case, train, static)
+        seconds, rows = time.process_time() - started, predicted.merge(test)
+        inside = rows["y"].between(rows["low"], rows["high"]).mean() if "low" in rows else np.nan
+        found.append([case.score(train, test, predicted), seconds, inside])
+    return dict(zip(["value", "cpu_seconds", "coverage"], np.mean(found, axis=0), strict=True))
 
 
 if __name__ == "__main__":
-    write(run(), "forecast_peers.csv")
+    for method in sys.argv[1:] or PEERS:
+        library, forecast, cases = PEERS[method]
+        for case in cases:
+            row = {"panel": case.name, "library": f"{library} {version(library)}", "method": method}
+            row |= {"metric": case.metric, **measure(case, forecast)}
+            print(row, flush=True)
+            rows = pd.concat([pd.read_csv(FILE), pd.DataFrame([row])]).round(4)
+            rows.drop_duplicates(["panel", "method"], keep="last").to_csv(FILE, index=False)
