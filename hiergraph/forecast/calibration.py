@@ -155,12 +155,13 @@ def choose_weights(found: Candidates, actual: Floats, evidence: float) -> Floats
     with each window divided by its root, so that a few wild ones do not decide. ``n`` is the
     ``evidence``, in independent errors.
     """
-    errors = (
-        actual - np.stack([found.network[..., 0], *found.simple.swapaxes(0, 1)])
-    ) / found.spread
+    means = np.stack([found.network[..., 0], *found.simple.swapaxes(0, 1)])
+    errors = (actual - means) / found.spread
     typical = np.sqrt(row_means((errors**2).mean(axis=0)) + 1e-4)
     errors = np.nan_to_num(errors / np.sqrt(typical)).reshape(len(METHODS), -1)
     loss = np.vecdot(_MIXES @ (errors @ errors.T), _MIXES).clip(1e-12)
+    # The network is judged before it has trained on the latest dates, so a near tie goes to it.
+    loss[_MIXES[:, 0] == 1] *= 0.95
     likelihood = (loss / loss.min()) ** (-evidence / 2)
     weights = likelihood @ _MIXES / likelihood.sum()
     weights[weights < 0.1] = 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
 from hiergraph.core.names import folded
@@ -17,7 +18,9 @@ lazy from hiergraph.forecast.forecaster import Forecaster
 # The id column of a file that names no series.
 _NO_ID = "(series)"
 _BETWEEN = " / "
-_DATE_LIKE = r"(?i)\d.*|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d.*"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# Digits and marks, with at most a month's name or a letter for the week, quarter or time.
+_DATE_LIKE = rf"(?i)(?:\d[\d\W]*)?(?:{_MONTH}\W*|[wqt])?\d[\d\W]*z?"
 _FEWEST_DATES = 3
 
 
@@ -169,7 +172,7 @@ class PanelReader:
     def _date_columns(self, source: TableFile, columns: Columns) -> list[str]:
         named = _present([*columns.ids, *columns.static], source)
         names = pd.Index(source.columns).difference([*map(source.column, named)], sort=False)
-        dated = names.str.fullmatch(_DATE_LIKE)
+        dated = np.array([bool(re.fullmatch(_DATE_LIKE, name)) for name in names], bool)
         if self.date_format and "%V" not in self.date_format:
             dated |= pd.to_datetime(names, format=self.date_format, errors="coerce").notna()
         return list(names[dated]) if dated.sum() >= _FEWEST_DATES else []

@@ -200,7 +200,7 @@ def test_what_a_saved_model_cannot_do_is_refused(saved, arguments, message):
 @pytest.mark.parametrize("name", ["wide.csv", "wide.xlsx"])
 def test_sheet_with_a_column_per_date_gives_the_same_forecast(sales, run, name):
     sheet = sales.pivot(index=["store", "item"], columns="date", values="sales")
-    sheet = sheet.assign(Total=sheet.sum(axis=1)).reset_index()
+    sheet = sheet.assign(**{"30-day total": sheet.sum(axis=1)}).reset_index()
     sheet.to_csv("wide.csv", index=False)
     sheet.to_excel("wide.xlsx", index=False, startrow=2)
     assert run(name, "--time", "date")[:2] == run("sales.csv", *NAMES)[:2]

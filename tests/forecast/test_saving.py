@@ -134,3 +134,11 @@ def test_file_from_the_first_release_says_what_needs_a_new_fit():
         old.totals(future=rows)
     with pytest.raises(ValueError, match="Fit it again"):
         old.predict(future=rows, quantiles=[0.33])
+
+
+def test_file_of_version_3_still_forecasts_the_same():
+    rows = pd.read_csv(SAVED / "expected-v3.csv", parse_dates=["ds"])
+    saved, names = hiergraph.load(SAVED / "gru-v3.hiergraph"), list(rows.filter(like="forecast"))
+    np.testing.assert_allclose(saved.predict(future=rows)[names], rows[names], rtol=1e-4)
+    totals = saved.totals("unique_id", future=rows)
+    np.testing.assert_allclose(totals["forecast_q90"], rows["total_q90"], rtol=1e-4)
