@@ -110,12 +110,14 @@ class Calibration:
         # A series' windows overlap, so its errors count by the root of their number.
         evidence = np.sqrt(np.count_nonzero(~np.isnan(actual)) * n_series)
         evidence /= 1 + shared * (n_series - 1)
-        weights = choose_weights(found, actual, evidence)
+        # The network has yet to train on the held-out dates: allow it 1% for each horizon of them.
+        n_horizons = held_out.n_steps / actual.shape[1]
+        weights = choose_weights(found, actual, evidence, min(0.01 * n_horizons, 0.05))
         values = found.mixed(weights)
         stretch = choose_stretch(values, actual)
         # The held-out dates show a shared error about once a horizon. So few can't justify narrower
         # intervals, and call for Student's t, with Satterthwaite's degrees of freedom.
-        freedom = (1 + held_out.n_steps / actual.shape[1]) / max(shared, 0.01) ** 2
+        freedom = (1 + n_horizons) / max(shared, 0.01) ** 2
         stretch = np.maximum(stretch, shared) * stdtrit(freedom, 0.9) / ndtri(0.9)
         values = _stretched(values, stretch, found.floor)
         errors, deviations = actual - values[..., 0], deviation(values)
@@ -148,20 +150,19 @@ def shared_part(errors: Floats, held_out: HeldOut) -> float:
     return float(np.clip(products / n_pairs / np.mean(errors[known] ** 2), 0, 1))
 
 
-def choose_weights(found: Candidates, actual: Floats, evidence: float) -> Floats:
+def choose_weights(found: Candidates, actual: Floats, evidence: float, handicap: float) -> Floats:
     """The mean of all mixes of the methods, each weighted by its likelihood ``loss^(−n/2)``.
 
     A large panel thus gets its best mix, and a small one hedges. The loss is the squared error,
     with each window divided by its root, so that a few wild ones do not decide. ``n`` is the
-    ``evidence``, in independent errors.
+    ``evidence``, in independent errors. The network alone is let off the share ``handicap``.
     """
     means = np.stack([found.network[..., 0], *found.simple.swapaxes(0, 1)])
     errors = (actual - means) / found.spread
     typical = np.sqrt(row_means((errors**2).mean(axis=0)) + 1e-4)
     errors = np.nan_to_num(errors / np.sqrt(typical)).reshape(len(METHODS), -1)
     loss = np.vecdot(_MIXES @ (errors @ errors.T), _MIXES).clip(1e-12)
-    # The network is judged before it has trained on the latest dates, so a near tie goes to it.
-    loss[_MIXES[:, 0] == 1] *= 0.95
+    loss[_MIXES[:, 0] == 1] *= 1 - handicap
     likelihood = (loss / loss.min()) ** (-evidence / 2)
     weights = likelihood @ _MIXES / likelihood.sum()
     weights[weights < 0.1] = 0

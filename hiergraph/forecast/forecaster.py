@@ -70,7 +70,7 @@ class Forecaster(BaseEstimator):
     season_length : int, default=None
         Steps in a season. None takes those of a day, a week and 52 weeks that the history holds.
     max_steps : int, default=None
-        The most batches to train on. None takes from 300 to 1,600, growing with the panel.
+        The most batches to train on. None takes from 300 to 2,000, growing with the panel.
     network : dict, default=None
         Settings that seldom need changing: ``input_size``, ``hidden_size``, ``embedding_size``,
         ``date_embeddings``, ``dropout``, ``teacher_forcing``, ``learning_rate``, ``batch_size`` and

@@ -109,7 +109,7 @@ class Model:
         given = [trainer.find_rate()] if given == ["find"] else given
         rates = float(given[0]), float(given[-1])
         # A long horizon has more to learn from in each batch.
-        usual = max(min(len(history.y) // 20, 70_000 // self.layout.horizon, 1200), 300)
+        usual = max(min(len(history.y) // 20, 70_000 // self.layout.horizon, 1500), 300)
         steps = usual if max_steps is None else max(3 * max_steps // 4, 1)
         kept = trainer.learn(rates, steps, cut, settings.patience)
 

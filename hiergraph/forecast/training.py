@@ -26,6 +26,7 @@ _BATCHES_HELD_OUT = 8
 _SHORTENED = 0.1
 # Over fewer steps than this, one large sale would pass for a change of regime.
 _FEWEST_STEPS = 14
+_USUAL_MISS = 0.3
 
 
 def forecast_loss(outputs: Tensor, truth: Tensor, unit: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,10 +45,11 @@ def forecast_loss(outputs: Tensor, truth: Tensor, unit: Tensor) -> tuple[Tensor,
     size = errors[..., 0].abs()
     inside = torch.minimum(size, 6 * (deviation + 0.3))
     count = known.sum().clamp(min=1)
-    # A window that is off by more than a unit throughout has met a change of regime.
-    missed = errors[..., 0].detach().clamp(-4, 4).sum(dim=1).abs()
-    missed = missed / known.sum(dim=1).clamp(min=_FEWEST_STEPS)
-    squared = (inside * (size - inside / 2)).sum(dim=1) / missed.clamp(min=1)
+    # A window that is off on most of its steps has met a change of regime, and counts for less.
+    misses, n_steps = errors[..., 0].detach(), known.sum(dim=1).clamp(min=_FEWEST_STEPS)
+    lasting = misses.clamp(-1, 1).sum(dim=1).abs() / n_steps > _USUAL_MISS
+    missed = lasting * misses.clamp(-4, 4).sum(dim=1).abs() / n_steps
+    squared = (inside * (size - inside / 2)).sum(dim=1) / (missed / _USUAL_MISS).clamp(min=1)
     return (squared.sum() + pinball) / count, (pinball / count).detach()
 
 

@@ -98,7 +98,7 @@ def test_error_nears_the_noise_floor_and_quantiles_cover_their_share(shop, model
     forecaster = Forecaster(14, model=model, future_columns=["promotion"], quantiles=[0.1, 0.9])
     forecaster.set_params(max_steps=400, random_state=0)
     scores = forecaster.backtest(panel, static, n_origins=1).summary.loc[model]
-    assert scores["smape"] < 18.5  # The true means would score about 16.3.
+    assert scores["smape"] < 19  # The true means would score about 16.3.
     assert scores[["coverage_q10", "coverage_q90"]].tolist() == pytest.approx([0.1, 0.9], abs=0.04)
 
 

@@ -15,7 +15,7 @@ from hiergraph.forecast.simple import seasonal_pattern, smooth
 
 @pytest.mark.slow
 def test_slow_sellers_add_up_and_their_median_is_zero(long):
-    y = np.random.default_rng(0).poisson(0.1, (100, 120))
+    y = np.random.default_rng(0).poisson(0.1, (100, 200))
     forecast = Forecaster(28).fit(long(y)).predict(quantiles=[0.5, 0.97])
     assert forecast["forecast"].mean() == pytest.approx(0.1, rel=0.07)
     assert forecast.iloc[:, -2:].median().tolist() == [0, 1]
