@@ -78,7 +78,7 @@ class EntityEmbedder(FrameTransformer, BaseEstimator):
         The columns that the network read beside the codes.
     n_features_in_ : int
         The number of columns seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_columns,)
         Their names. Defined only if ``X`` had names.
 
     See Also
